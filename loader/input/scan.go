@@ -5,7 +5,9 @@ package input
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"math/bits"
 )
 
 // Dialect is the way that records are written.
@@ -127,10 +129,7 @@ func (s *Scanner) fields() (end int, spansLines bool, err error) {
 			}
 			spansLines = true
 		} else {
-			for i < len(data) && !s.stops[data[i]] {
-				i++
-			}
-			if i < len(data) && data[i] == '\\' {
+			if i = s.stop(i); i < len(data) && data[i] == '\\' {
 				i, spansLines = s.escaped(start), true
 			} else {
 				s.Fields = append(s.Fields, Field{Bytes: data[start:i]})
@@ -140,6 +139,31 @@ func (s *Scanner) fields() (end int, spansLines bool, err error) {
 			return i, spansLines, nil
 		}
 	}
+}
+
+// stop returns where the first of s.stops is from i on, or the end of the data.
+// It looks at eight bytes at once, which spares the CPU a wrong guess at each field's end.
+func (s *Scanner) stop(i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	data, delimiters := s.data, ones*uint64(s.dialect.Delimiter)
+	for i+8 <= len(data) {
+		// The lowest byte that this marks is the first delimiter, backslash or control character up to CR.
+		w := binary.LittleEndian.Uint64(data[i:])
+		d, b := w^delimiters, w^(ones*'\\')
+		marks := ((d-ones)&^d | (b-ones)&^b | (w-ones*('\r'+1))&^w) & tops
+		if marks == 0 {
+			i += 8
+			continue
+		}
+		if i += bits.TrailingZeros64(marks) / 8; s.stops[data[i]] {
+			return i
+		}
+		i++
+	}
+	for i < len(data) && !s.stops[data[i]] {
+		i++
+	}
+	return i
 }
 
 // quoted reads a CSV field from just after its opening quote. A quote is special

@@ -39,6 +39,7 @@ type converter struct {
 
 	read     int64
 	pieces   []piece // by route.Target.ID
+	spare    []byte  // the buffer of a piece that has fallen out of use
 	keys     [keyBuckets][]byte
 	late     []byte
 	misses   []miss
@@ -80,8 +81,8 @@ func (c *converter) reset() {
 	for i := range c.pieces {
 		p := &c.pieces[i]
 		// Sorted input fills one piece after another; their buffers must not add up.
-		if p.rows == 0 {
-			p.entries = nil
+		if p.rows == 0 && p.entries != nil {
+			c.spare, p.entries = p.entries, nil
 		}
 		*p = piece{entries: p.entries[:0]}
 	}
@@ -132,7 +133,7 @@ func (c *converter) record(origin spool.Origin) *Problem {
 		}
 	}
 	if len(c.misses) > missesBefore {
-		c.late = spool.Append(c.late, spool.Entry{Origin: origin, Raw: c.scanner.Raw})
+		c.late = spool.Append(c.late, origin, nil, c.scanner.Raw)
 		return nil
 	}
 	if c.unsure {
@@ -174,13 +175,11 @@ func (c *converter) parse(f *fieldBinding, into *value.Value) *Problem {
 			null = null || string(text) == marker
 		}
 	}
-	if *into = (value.Value{Null: true}); null && f.notNull {
+	if null && f.notNull {
 		return &Problem{Column: f.name, Value: string(field.Bytes), Problem: "stands for NULL, and the column needs a value"}
 	} else if null {
-		return nil
-	}
-	var err error
-	if *into, err = c.parser.Parse(f.typ, text); err != nil {
+		*into = value.Value{Null: true}
+	} else if err := c.parser.ParseInto(into, &f.typ, text); err != nil {
 		return &Problem{Column: f.name, Value: string(field.Bytes), Problem: err.Error()}
 	}
 	return nil
@@ -245,12 +244,15 @@ func (c *converter) emit(origin spool.Origin) *Problem {
 		c.pieces = append(c.pieces, piece{})
 	}
 	c.scratch = b.Codec.AppendRow(c.scratch[:0], c.row)
-	entry := spool.Entry{Origin: origin, Data: c.scratch}
+	var raw []byte
 	if b.rejectBudget() > 0 {
-		entry.Raw = c.scanner.Raw
+		raw = c.scanner.Raw
 	}
 	p, hash := &c.pieces[id], xxh3.Hash128(c.scratch)
-	p.node, p.entries, p.rows = node, spool.Append(p.entries, entry), p.rows+1
+	if p.entries == nil {
+		p.entries, c.spare = c.spare, nil
+	}
+	p.node, p.entries, p.rows = node, spool.Append(p.entries, origin, c.scratch, raw), p.rows+1
 	p.digest[0] += hash.Hi
 	p.digest[1] += hash.Lo
 	for i, h := range c.highest {
@@ -270,6 +272,6 @@ func (c *converter) emitKey(origin spool.Origin) {
 	}
 	if len(key) > 0 {
 		bucket := &c.keys[xxh3.Hash(key)%keyBuckets]
-		*bucket = spool.Append(*bucket, spool.Entry{Origin: origin, Data: key})
+		*bucket = spool.Append(*bucket, origin, key, nil)
 	}
 }

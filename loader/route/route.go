@@ -180,7 +180,7 @@ func (t *Target) child(row []value.Value) *Target {
 			key = append(key, row[at].Int)
 		}
 		spans := *t.spans.Load()
-		if i := startingAfter(spans, key); i > 0 && slices.Compare(key, spans[i-1].to) < 0 {
+		if i := startingAfter(spans, key); i > 0 && before(key, spans[i-1].to) {
 			return spans[i-1].target
 		}
 	case catalog.List:
@@ -205,11 +205,16 @@ func (t *Target) child(row []value.Value) *Target {
 func startingAfter(spans []span, key []int64) int {
 	low, high := 0, len(spans)
 	for low < high {
-		if middle := (low + high) / 2; slices.Compare(spans[middle].from, key) <= 0 {
-			low = middle + 1
-		} else {
+		if middle := (low + high) / 2; before(key, spans[middle].from) {
 			high = middle
+		} else {
+			low = middle + 1
 		}
 	}
 	return low
+}
+
+// before orders keys as slices.Compare does. The first column nearly always decides, with no call.
+func before(key, bound []int64) bool {
+	return key[0] < bound[0] || key[0] == bound[0] && slices.Compare(key, bound) < 0
 }

@@ -42,10 +42,10 @@ type Entry struct {
 }
 
 // Append appends an entry in the form that Add takes.
-func Append(dst []byte, e Entry) []byte {
-	dst = binary.LittleEndian.AppendUint64(dst, uint64(e.Origin))
-	dst = binary.LittleEndian.AppendUint64(dst, uint64(len(e.Data))|uint64(len(e.Raw))<<32)
-	return append(append(dst, e.Data...), e.Raw...)
+func Append(dst []byte, origin Origin, data, raw []byte) []byte {
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(origin))
+	dst = binary.LittleEndian.AppendUint64(dst, uint64(len(data))|uint64(len(raw))<<32)
+	return append(append(dst, data...), raw...)
 }
 
 // Options say where a spool goes.

@@ -49,6 +49,11 @@ func model(leaf *catalog.Node) *catalog.Node {
 
 // ReadShapes must come before Partition is called for any of the parts.
 func (s *Stager) ReadShapes(ctx context.Context, conn *pgx.Conn, parts []*intake.Part) (err error) {
+	err = conn.QueryRow(ctx, "SELECT current_setting('default_statistics_target')::int8, current_setting('autovacuum')::bool").
+		Scan(&s.statisticsTarget, &s.autovacuum)
+	if err != nil {
+		return err
+	}
 	var oids []uint32
 	for _, part := range parts {
 		oids = append(oids, model(part.Node).OID)
@@ -108,7 +113,7 @@ func (s *Stager) build(ctx context.Context, conn *pgx.Conn, p *Partition, part *
 	borrow, restore := s.defaults(p)
 	create := fmt.Sprintf(`CREATE %s TABLE %s (LIKE %s INCLUDING ALL EXCLUDING INDEXES EXCLUDING IDENTITY EXCLUDING STATISTICS,
 		CONSTRAINT %s CHECK (%s))%s`, persistence, table, model(p.Node).Name.SQL(), Bounds, p.Node.Constraint, p.Shape.Storage)
-	script := append([]string{begin, "SET LOCAL default_tablespace = ''", create, RevokeAll(p.Name), briefSample(part.Spooled)}, borrow...)
+	script := append([]string{begin, "SET LOCAL default_tablespace = ''", create, RevokeAll(p.Name), s.briefSample(part.Spooled)}, borrow...)
 	if s.Serial { // here, since the proxy sizes the builds before it runs their Query
 		script = append(script, "SET LOCAL max_parallel_maintenance_workers = 0")
 	}
@@ -138,10 +143,14 @@ func (s *Stager) build(ctx context.Context, conn *pgx.Conn, p *Partition, part *
 }
 
 // briefSample makes ANALYZE read a fifth as many rows, and less of a small table, where autovacuum will soon analyse the new table in full.
-func briefSample(rows int64) string {
+// It is a SET, since the proxy keeps slots for the workers of a query that it cannot explain.
+func (s *Stager) briefSample(rows int64) string {
 	const rowsPerTarget, least = 300, 4
-	return fmt.Sprintf(`SELECT set_config('default_statistics_target', least(greatest(current_setting('default_statistics_target')::int / 5, 1), %d)::text, true)
-		WHERE current_setting('autovacuum')::bool`, max(rows/10/rowsPerTarget, least))
+	target := s.statisticsTarget
+	if s.autovacuum {
+		target = min(max(target/5, 1), max(rows/10/rowsPerTarget, least))
+	}
+	return fmt.Sprint("SET LOCAL default_statistics_target = ", target)
 }
 
 // defaults lends the staged table the whole table's defaults, an identity's

@@ -32,6 +32,9 @@ type Stager struct {
 	Unchecked func(catalog.ForeignKey) bool
 
 	shapes map[uint32]*catalog.Shape // by the OID of a model
+	// These are the server's settings.
+	statisticsTarget int64
+	autovacuum       bool
 }
 
 var tables atomic.Int64

@@ -55,7 +55,19 @@ func leading(b []byte) (n, width int) {
 	return n, width
 }
 
+// isoDate is the quick way to read the commonest spelling, 2025-01-31.
+func isoDate(b []byte) (year, month, day int, ok bool) {
+	if len(b) < 10 || b[4] != '-' || b[7] != '-' || len(b) > 10 && b[10]-'0' <= 9 {
+		return 0, 0, 0, false
+	}
+	y1, y2, y3, y4, m1, m2, d1, d2 := b[0]-'0', b[1]-'0', b[2]-'0', b[3]-'0', b[5]-'0', b[6]-'0', b[8]-'0', b[9]-'0'
+	return int(y1)*1000 + int(y2)*100 + int(y3)*10 + int(y4), int(m1)*10 + int(m2), int(d1)*10 + int(d2), max(y1, y2, y3, y4, m1, m2, d1, d2) <= 9
+}
+
 func (p *Parser) readDate(b []byte) (year, month, day int, rest []byte, err error) {
+	if year, month, day, ok := isoDate(b); ok {
+		return year, month, day, b[len(time.DateOnly):], nil
+	}
 	first, firstWidth := leading(b)
 	rest = b[firstWidth:]
 	if firstWidth == 8 {

@@ -43,8 +43,8 @@ func (c Codec) Trailer() []byte {
 func (c Codec) AppendRow(dst []byte, row []Value) []byte {
 	if c.Binary {
 		dst = be.AppendUint16(dst, uint16(len(c.types)))
-		for i, t := range c.types {
-			dst = appendBinary(dst, t.Kind, &row[i])
+		for i := range c.types {
+			dst = appendBinary(dst, c.types[i].Kind, &row[i])
 		}
 		return dst
 	}

@@ -129,27 +129,27 @@ func abridged(field []byte) bool {
 	return len(m[1]) < exponent
 }
 
-func (p *Parser) parseInt(kind Kind, field []byte) (Value, error) {
+func (p *Parser) parseInt(kind Kind, field []byte) (int64, error) {
 	n, ok := shortInt(field)
 	if !ok {
 		if abridged(field) {
-			return Value{}, errors.New("has lost its last digits, as a spreadsheet shows a long number; export the column as text")
+			return 0, errors.New("has lost its last digits, as a spreadsheet shows a long number; export the column as text")
 		}
 		digits, point, err := p.plain(field, true)
 		if err != nil {
-			return Value{}, err
+			return 0, err
 		}
 		if len(bytes.Trim(digits[point:], ".0")) > 0 {
-			return Value{}, errors.New("is not a whole number")
+			return 0, errors.New("is not a whole number")
 		}
 		if n, err = strconv.ParseInt(string(digits[:point]), 10, 64); err != nil {
-			return Value{}, errRange
+			return 0, errRange
 		}
 	}
 	if !fits(kind, n) {
-		return Value{}, errRange
+		return 0, errRange
 	}
-	return Value{Int: n}, nil
+	return n, nil
 }
 
 func fits(kind Kind, n int64) bool {
@@ -191,11 +191,11 @@ func special(field []byte) string {
 	return ""
 }
 
-func (p *Parser) parseFloat(kind Kind, field []byte) (Value, error) {
+func (p *Parser) parseFloat(kind Kind, field []byte) (int64, error) {
 	digits, _, err := p.plain(field, p.DoubtPoint)
 	if err != nil {
 		if digits = []byte(special(field)); len(digits) == 0 {
-			return Value{}, err
+			return 0, err
 		}
 	}
 	size := 64
@@ -204,9 +204,9 @@ func (p *Parser) parseFloat(kind Kind, field []byte) (Value, error) {
 	}
 	f, err := strconv.ParseFloat(string(digits), size)
 	if err != nil || f == 0 && bytes.ContainsAny(digits, "123456789") {
-		return Value{}, errRange
+		return 0, errRange
 	}
-	return Value{Int: int64(math.Float64bits(f))}, nil
+	return int64(math.Float64bits(f)), nil
 }
 
 // The most digits that a numeric holds before and after the point.
@@ -215,41 +215,41 @@ const (
 	maxFraction = 16383
 )
 
-func (p *Parser) parseNumeric(modifier int32, field []byte) (Value, error) {
+func (p *Parser) parseNumeric(modifier int32, field []byte) ([]byte, error) {
 	digits, point, err := p.plain(field, p.DoubtPoint)
 	if err != nil {
 		if s := special(field); s != "" && s != "NaN" && modifier >= 4 {
-			return Value{}, errRange
+			return nil, errRange
 		} else if s != "" {
-			return Value{Bytes: []byte(s)}, nil
+			return []byte(s), nil
 		}
-		return Value{}, err
+		return nil, err
 	}
 	if point > maxWhole || len(digits)-point > maxFraction {
-		return Value{}, errRange
+		return nil, errRange
 	}
 	if modifier < 4 {
-		return Value{Bytes: digits}, nil
+		return digits, nil
 	}
 	precision := int(modifier-4) >> 16
 	scale := (int(modifier-4)&0x7ff ^ 1024) - 1024
 	if point > precision-scale && len(bytes.TrimLeft(digits[:point], "-0")) > max(precision-scale, 0) {
-		return Value{}, errRange
+		return nil, errRange
 	}
 	switch end := point + 1 + max(scale, 0); {
 	case end >= len(digits):
 	case !p.Round && !harmless(digits, end):
-		return Value{}, fmt.Errorf("has more than the column's %d decimal places; set round = true to round it", max(scale, 0))
+		return nil, fmt.Errorf("has more than the column's %d decimal places; set round = true to round it", max(scale, 0))
 	case scale >= 0: // here and not on the server, so that keys are compared as they are stored
 		digits = rounded(digits, point, end)
 	}
-	return Value{Bytes: digits}, nil
+	return digits, nil
 }
 
 var currencySigns = regexp.MustCompile(`\pZ?\p{Sc}\pZ?`)
 
 // parseMoney reads a number that may have a currency's sign.
-func (p *Parser) parseMoney(field []byte) (Value, error) {
+func (p *Parser) parseMoney(field []byte) ([]byte, error) {
 	const modifier = 19<<16 | 2 + 4 // that of numeric(19, 2)
 	return p.parseNumeric(modifier, TrimSpace(currencySigns.ReplaceAll(field, nil)))
 }

@@ -19,17 +19,17 @@ var ErrNoZone = errors.New(`needs a time zone, and the server's has no name; set
 // zoneSpan is a stretch of wall-clock seconds that each occur once, at one offset.
 type zoneSpan struct{ from, to, offset int64 }
 
-func (p *Parser) parseTime(t Type, field []byte) (Value, error) {
+func (p *Parser) parseTime(t *Type, field []byte) (int64, error) {
 	w, err := p.readWritten(field)
 	if err != nil {
 		if s := special(field); s != "" && s != "NaN" {
 			return infinity(t.Kind, s[0] == '-'), nil
 		}
-		return Value{}, err
+		return 0, err
 	}
 	if w.hasOffset && t.Kind != TimestampTZ {
 		if !p.ZoneStated {
-			return Value{}, errors.New("has a UTC offset, which the column cannot hold; set time_zone to the zone that the column is in")
+			return 0, errors.New("has a UTC offset, which the column cannot hold; set time_zone to the zone that the column is in")
 		}
 		_, offset := time.Unix(epoch+w.days*daySecs+w.nanos/1e9-w.offset, 0).In(p.Zone).Zone()
 		w.nanos += (int64(offset) - w.offset + 2*daySecs) * 1e9
@@ -38,20 +38,20 @@ func (p *Parser) parseTime(t Type, field []byte) (Value, error) {
 	}
 	if t.Kind == Date {
 		if w.nanos != 0 && !p.Round {
-			return Value{}, errors.New("has a time of day, which the column cannot hold; set round = true to drop it")
+			return 0, errors.New("has a time of day, which the column cannot hold; set round = true to drop it")
 		}
-		return Value{Int: w.days}, nil
+		return w.days, nil
 	}
 	micros := w.days*dayMicros + roundClock(w.nanos, t.Modifier)
 	if t.Kind == Timestamp {
-		return Value{Int: micros}, nil
+		return micros, nil
 	}
 	if !w.hasOffset {
 		if w.offset, err = p.offsetAt(epoch + w.days*daySecs + w.nanos/1e9); err != nil {
-			return Value{}, err
+			return 0, err
 		}
 	}
-	return Value{Int: micros - w.offset*1e6}, nil
+	return micros - w.offset*1e6, nil
 }
 
 // roundClock rounds to the column's precision, but never into the next day and its partition.
@@ -63,20 +63,20 @@ func roundClock(nanos int64, precision int32) (micros int64) {
 	return min((nanos+unit/2)/unit*unit, daySecs*1e9-unit) / 1000
 }
 
-func infinity(kind Kind, negative bool) Value {
+func infinity(kind Kind, negative bool) int64 {
 	top := int64(math.MaxInt64)
 	if kind == Date {
 		top = math.MaxInt32
 	}
 	if negative {
-		return Value{Int: -top - 1}
+		return -top - 1
 	}
-	return Value{Int: top}
+	return top
 }
 
 // Infinite reports whether a date or timestamp is one of the two infinities.
 func Infinite(kind Kind, n int64) bool {
-	return n == infinity(kind, false).Int || n == infinity(kind, true).Int
+	return n == infinity(kind, false) || n == infinity(kind, true)
 }
 
 // offsetAt finds the zone's offset for a wall-clock time, given as if it were UTC.

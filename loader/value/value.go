@@ -89,32 +89,49 @@ type Parser struct {
 var yearLast = regexp.MustCompile(`(^|[^0-9:.+-])[0-9]{1,2}[/.-][0-9]{1,2}[/.-][0-9]`)
 
 // Parse reads a field that is not NULL.
-func (p *Parser) Parse(t Type, field []byte) (Value, error) {
+func (p *Parser) Parse(t Type, field []byte) (v Value, err error) {
+	err = p.ParseInto(&v, &t, field)
+	return v, err
+}
+
+// ParseInto is Parse for a loop over rows, where copying a Value costs more than reading one.
+// It sets only the part of v that the type uses.
+func (p *Parser) ParseInto(v *Value, t *Type, field []byte) (err error) {
+	if v.Null = false; t.Kind > Text {
+		field = TrimSpace(field)
+	}
+	switch t.Kind {
+	case Text:
+		v.Bytes, err = parseText(t, field)
+	case Opaque:
+		v.Bytes, err = p.parseOpaque(t, field)
+	case Int2, Int4, Int8:
+		v.Int, err = p.parseInt(t.Kind, field)
+	case Numeric:
+		v.Bytes, err = p.parseNumeric(t.Modifier, field)
+	case Float4, Float8:
+		v.Int, err = p.parseFloat(t.Kind, field)
+	case Bool:
+		v.Int, err = parseBool(field)
+	case UUID:
+		v.Bytes, err = parseUUID(field)
+	case Date, Timestamp, TimestampTZ:
+		v.Int, err = p.parseTime(t, field)
+	}
+	return err
+}
+
+// parseOpaque stops only what the server would misread.
+func (p *Parser) parseOpaque(t *Type, field []byte) ([]byte, error) {
 	switch {
 	case t.Cents:
 		return p.parseMoney(field)
 	case t.Dates && yearLast.Match(field):
-		return Value{}, errors.New("holds a date that the server would have to guess at; write it like 2025-01-31")
+		return nil, errors.New("holds a date that the server would have to guess at; write it like 2025-01-31")
 	case t.Clock && bytes.ContainsAny(field, "+-"):
-		return Value{}, errors.New("has a UTC offset, which the column cannot hold")
-	case t.Kind <= Text:
-		return parseText(t, field)
+		return nil, errors.New("has a UTC offset, which the column cannot hold")
 	}
-	field = TrimSpace(field)
-	switch t.Kind {
-	case Int2, Int4, Int8:
-		return p.parseInt(t.Kind, field)
-	case Numeric:
-		return p.parseNumeric(t.Modifier, field)
-	case Float4, Float8:
-		return p.parseFloat(t.Kind, field)
-	case Bool:
-		return parseBool(field)
-	case UUID:
-		return parseUUID(field)
-	default:
-		return p.parseTime(t, field)
-	}
+	return parseText(t, field)
 }
 
 // TrimSpace is bytes.TrimSpace, but quicker when there is nothing to trim.
@@ -125,12 +142,12 @@ func TrimSpace(b []byte) []byte {
 	return bytes.TrimSpace(b)
 }
 
-func parseText(t Type, field []byte) (Value, error) {
+func parseText(t *Type, field []byte) ([]byte, error) {
 	if !utf8.Valid(field) {
-		return Value{}, errors.New(`is not UTF-8; set encoding, such as "windows-1252"`)
+		return nil, errors.New(`is not UTF-8; set encoding, such as "windows-1252"`)
 	}
 	if bytes.IndexByte(field, 0) >= 0 {
-		return Value{}, errors.New("holds a NUL character, which PostgreSQL cannot store")
+		return nil, errors.New("holds a NUL character, which PostgreSQL cannot store")
 	}
 	if t.Padded {
 		field = bytes.TrimRight(field, " ")
@@ -139,24 +156,24 @@ func parseText(t Type, field []byte) (Value, error) {
 		content := bytes.TrimRight(field, " ")
 		spare := limit - utf8.RuneCount(content)
 		if spare < 0 {
-			return Value{}, fmt.Errorf("is longer than the column's %d characters", limit)
+			return nil, fmt.Errorf("is longer than the column's %d characters", limit)
 		}
 		field = field[:min(len(field), len(content)+spare)]
 	}
-	return Value{Bytes: field}, nil
+	return field, nil
 }
 
-func parseBool(field []byte) (Value, error) {
+func parseBool(field []byte) (int64, error) {
 	switch strings.ToLower(string(field)) {
 	case "t", "true", "y", "yes", "on", "1":
-		return Value{Int: 1}, nil
+		return 1, nil
 	case "f", "false", "n", "no", "off", "0":
-		return Value{}, nil
+		return 0, nil
 	}
-	return Value{}, errors.New("is not true or false")
+	return 0, errors.New("is not true or false")
 }
 
-func parseUUID(field []byte) (Value, error) {
+func parseUUID(field []byte) ([]byte, error) {
 	digits := make([]byte, 0, 32)
 	for _, c := range bytes.Trim(field, "{}") {
 		if c != '-' {
@@ -164,7 +181,7 @@ func parseUUID(field []byte) (Value, error) {
 		}
 	}
 	if n, err := hex.Decode(digits, digits); err != nil || n != 16 {
-		return Value{}, errors.New("is not a UUID")
+		return nil, errors.New("is not a UUID")
 	}
-	return Value{Bytes: digits[:16]}, nil
+	return digits[:16], nil
 }

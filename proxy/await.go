@@ -92,12 +92,9 @@ func (s *session) awaitFor(limit time.Duration, done func() bool) (bool, error) 
 	if err := s.flushRequests(); err != nil {
 		return false, err
 	}
-	if s.timer == nil {
-		s.timer = time.NewTimer(limit)
-	}
-	s.timer.Reset(limit)
-	defer s.timer.Stop()
-	for expired := false; ; {
+	now := clock()
+	for until := now + min(limit, never-now); ; now = clock() {
+		expired := now >= until
 		s.mu.Lock()
 		ended, ok := s.ended, done()
 		s.awaiting = !ended && !ok && !expired
@@ -107,11 +104,12 @@ func (s *session) awaitFor(limit time.Duration, done func() bool) (bool, error) 
 		} else if ok || expired {
 			return ok, nil
 		}
-		select {
-		case <-s.wake:
-		case <-s.timer.C:
-			expired = true
+		// The alarm of an earlier wait will do if it rings sooner. That costs less than one for each wait.
+		if s.alarmAt <= now || s.alarmAt > until {
+			s.alarmAt = until
+			s.alarm.Reset(until - now)
 		}
+		<-s.wake
 	}
 }
 

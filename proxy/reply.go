@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"pglanes/proxy/settings"
+	"pglanes/proxy/socket"
 	"pglanes/proxy/wire"
 )
 
@@ -180,8 +181,8 @@ func (s *session) receiveError(frame []byte, whole bool) []byte {
 
 // flushReplies is called before the reply loop waits for the server.
 func (s *session) flushReplies() error {
-	s.afterReplies()
 	_ = s.toClient.Flush() // clientSink deals with a client that has gone
+	s.afterReplies()
 	return nil
 }
 
@@ -204,6 +205,10 @@ type clientSink struct{ s *session }
 
 func (c clientSink) Write(p []byte) (int, error) {
 	s := c.s
+	// Where the write cannot block, the client need not wait for our books.
+	if socket.TryWrite(s.client, p) {
+		return len(p), nil
+	}
 	s.afterReplies()
 	if !s.clientGone {
 		s.writing.toggle()

@@ -46,7 +46,8 @@ type requestLoop struct {
 	fromClient   *wire.Reader
 	clientBuffer socket.Trimmer
 	toServer     *wire.Writer
-	timer        *time.Timer
+	alarm        *time.Timer   // nudges
+	alarmAt      time.Duration // when it rings
 
 	held       held
 	simple     statement // the Query at the gate
@@ -119,6 +120,8 @@ func newSession(p *Proxy, sv *server, hello *auth.Hello, backend *auth.Backend, 
 		key:  backend.Key,
 		wake: make(chan struct{}, 1), replied: make(chan struct{}),
 	}
+	s.alarm = time.AfterFunc(never, s.nudge)
+	s.alarm.Stop()
 	s.ticket.init(sv.governor, p.history, s.nudge)
 	s.fromClient, s.toServer = wire.NewReader(clientSource{s}, s.flushRequests), wire.NewWriter(backend.Conn)
 	s.fromServer, s.toClient = wire.NewReader(backend.Conn, s.flushReplies), wire.NewWriter(clientSink{s})
@@ -140,6 +143,7 @@ func newSession(p *Proxy, sv *server, hello *auth.Hello, backend *auth.Backend, 
 // serve relays the session until the client, the server, a limit or ctx ends it.
 func (s *session) serve(ctx context.Context) {
 	defer s.unregister()
+	defer s.alarm.Stop()
 	defer s.backend.Conn.Close()
 	defer context.AfterFunc(ctx, func() { s.end(shuttingDown) })()
 

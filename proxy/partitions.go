@@ -10,20 +10,22 @@ import (
 
 // partitionsQuery takes two lists of tables, a name to a line: those that a plan scans, and those of
 // one of its joins. It walks pg_inherits, since pg_partition_tree would lock every partition.
+// It has no join with pg_class or pg_inherits, which the planner would do by scanning them.
 const partitionsQuery = `
 with recursive leaf as (
-  select distinct c.oid, list
+  select distinct oid, list
   from (values (1, $1::pg_catalog.text), (2, $2)) given(list, names),
-       pg_catalog.unnest(pg_catalog.string_to_array(names, pg_catalog.chr(10))) name
-       join pg_catalog.pg_class c on c.oid = pg_catalog.to_regclass(name) and c.relispartition
+       pg_catalog.unnest(pg_catalog.string_to_array(names, pg_catalog.chr(10))) name, pg_catalog.to_regclass(name) oid
+  where pg_catalog.pg_partition_root(oid) <> oid
 ), tree(oid) as (
   select pg_catalog.pg_partition_root(oid)::pg_catalog.oid from leaf
-  union select inhrelid from pg_catalog.pg_inherits join tree on inhparent = tree.oid
+  union select pg_catalog.unnest(array(select inhrelid from pg_catalog.pg_inherits where inhparent = tree.oid)) from tree
+  where oid in (select partrelid from pg_catalog.pg_partitioned_table)
 )
 select pg_catalog.concat_ws(' ',
-  (select pg_catalog.count(*) from leaf where list = 1),
-  (select pg_catalog.count(*) from tree join pg_catalog.pg_class c using (oid) where relkind <> 'p'),
-  (select pg_catalog.count(*) from leaf where list = 2))`
+  pg_catalog.count(*) filter (where list = 1),
+  (select pg_catalog.count(*) from tree where oid not in (select partrelid from pg_catalog.pg_partitioned_table)),
+  pg_catalog.count(*) filter (where list = 2)) from leaf`
 
 // countPartitions asks the session's database how a probed plan uses partitioned tables.
 // The answer is only for show, so a failure gives none.

@@ -39,7 +39,7 @@ func (tx *Tx) Exchange(table *catalog.Table, s Swap) {
 			w.checks = append(w.checks, refuseIf(differs(n.Name, catalog.Empty), codeFilled, n.Name.Name))
 		}
 		change.Moves, change.Removed = keep(n, s.Shape)
-		w.work = slices.Concat(w.work, []string{detachSQL(change)}, moveSQL(change.Moves))
+		w.detach, w.work = append(w.detach, detachSQL(change)), append(w.work, moveSQL(change.Moves)...)
 		tx.Record(tx.run.KeptSQL(*change.Removed, n.Name.SQL()))
 	}
 	w.work = append(w.work, moveSQL(s.arrival())...)

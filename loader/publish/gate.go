@@ -72,7 +72,9 @@ type window struct {
 	checks []string
 	// entries, the tables that queries name, and parts are locked against readers, and then the work runs.
 	entries, parts locks
-	work           []string
+	// detach goes before work. The server reads the bounds of all partitions for each one
+	// that comes or goes, so it is quickest if all go before any comes.
+	detach, work []string
 }
 
 func setTimeout(setting string, d time.Duration) string {
@@ -91,7 +93,7 @@ func (g Gate) script(w *window, beforeLock ...string) []string {
 			exclusive.sql("ACCESS EXCLUSIVE"), []string{"SET LOCAL statement_timeout = 0"})
 	}
 	// The work itself locks the dimensions that the role may not LOCK.
-	return slices.Concat(script, []string{setTimeout("lock_timeout", g.lockWait())}, w.work)
+	return slices.Concat(script, []string{setTimeout("lock_timeout", g.lockWait())}, w.detach, w.work)
 }
 
 // pass runs a window in the connection's open transaction.

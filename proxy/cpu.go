@@ -66,7 +66,6 @@ func (p *Proxy) openCPU(cfg *config.Config) error {
 	if hope && cgroup.Supported() == nil {
 		return nil
 	}
-	p.closeMachines()
 	return &config.Error{File: cfg.Path, Key: "cpu.enforce", Problem: reason.Error(), Fix: "without [cpu], pglanes shares the server by admission alone"}
 }
 

@@ -17,10 +17,11 @@ type operator struct{ p *Proxy }
 
 func (o operator) Status() admin.Status {
 	now, primary := o.p.inForce.Load(), o.p.primary()
+	_, demoted := o.p.machines.set.Primary()
 	return admin.Status{
 		Policy: now.policy, PlanSource: now.source, Capacity: o.p.totalCapacity(), Groups: o.p.Groups(), Servers: o.p.Servers(),
 		Listen: o.p.Addr().String(), Server: primary.address.String(),
-		ServerUp: primary.up.Load(), Stopping: o.p.closed.Load(),
+		ServerUp: primary.up.Load(), NoPrimary: demoted, Stopping: o.p.closed.Load(),
 	}
 }
 

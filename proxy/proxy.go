@@ -71,14 +71,14 @@ func New(cfg *config.Config, log *slog.Logger) (*Proxy, error) {
 	if err = p.openMachines(cfg); err != nil {
 		return nil, err
 	}
-	if err = p.openCPU(cfg); err != nil {
-		return nil, err
-	}
 	addresses := cfg.Listen
 	if cfg.Admin.HTTP != "" {
 		addresses = append(slices.Clone(addresses), cfg.Admin.HTTP)
 	}
-	if p.listeners, err = p.listen(addresses...); err != nil {
+	if err = p.openCPU(cfg); err == nil {
+		p.listeners, err = p.listen(addresses...)
+	}
+	if err != nil {
 		p.closeMachines()
 		return nil, err
 	}

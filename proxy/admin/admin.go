@@ -41,6 +41,7 @@ type Status struct {
 	Servers        []Server
 	Listen, Server string
 	ServerUp       bool
+	NoPrimary      bool // of several hosts, the one that last took writes has become a standby, and none has followed it
 	Stopping       bool
 }
 

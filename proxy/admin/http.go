@@ -90,6 +90,8 @@ func (a *Admin) serveHealth(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
 	case !s.ServerUp:
 		http.Error(w, "the database server cannot be reached", http.StatusServiceUnavailable)
+	case s.NoPrimary:
+		http.Error(w, "no host of server.url is the primary", http.StatusServiceUnavailable)
 	default:
 		fmt.Fprintln(w, "ok")
 	}

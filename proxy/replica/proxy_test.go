@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -164,6 +165,7 @@ func TestSite(t *testing.T) {
 	t.Run("lag", s.testLag)
 	t.Run("open transaction", s.testOpenTransaction)
 	t.Run("reload", s.testReload)
+	t.Run("no primary", s.testNoPrimary)
 	t.Run("kill", s.testKill)
 	t.Run("failover", s.testFailover)
 }
@@ -297,6 +299,21 @@ func (s site) testKill(t *testing.T) {
 	r.wantPlaces("free", "0000")
 	must(t, errors.Join(s[1].Restart(t.Context()), s[2].Restart(t.Context())))
 	r.untilPlaces("turns", "1212", "2121")
+}
+
+// A load balancer must not be sent to a proxy that would refuse the login.
+func (s site) testNoPrimary(t *testing.T) {
+	for hosts, want := range map[[2]int]int{{1, 2}: http.StatusServiceUnavailable, {1, 0}: http.StatusOK} {
+		p := proxytest.Start(t, s[0], siteFile("admin.http = '127.0.0.1:0'", s.server(hosts[:]...)))
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, fmt.Sprintf("http://%s/healthz", p.HTTPAddr()), nil)
+		must(t, err)
+		request.Close = true
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		if must(t, response.Body.Close()); response.StatusCode != want {
+			t.Errorf("with the hosts %v, /healthz says %d, want %d", hosts, response.StatusCode, want)
+		}
+	}
 }
 
 func (s site) testFailover(t *testing.T) {

@@ -42,7 +42,9 @@ func (p *Proxy) accept(life lifetime, l net.Listener, clients *sync.WaitGroup) {
 		case err == nil:
 			count := int(p.clients.Add(1))
 			p.arrived.Store(int64(clock()))
-			clients.Go(func() { p.serveClient(life, socket.Quick(conn), count) })
+			clients.Go(func() {
+				p.survive(func() { p.serveClient(life, socket.Quick(conn), count) }, &p.mu)
+			})
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:

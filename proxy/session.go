@@ -157,12 +157,16 @@ func (s *session) serve(ctx context.Context) {
 	go s.relayReplies()
 
 	s.sending.Lock()
-	err := s.greet()
-	if err == nil {
-		err = s.relayRequests()
-	}
+	farewell := internalFault
+	s.proxy.survive(func() {
+		err := s.greet()
+		if err == nil {
+			err = s.relayRequests()
+		}
+		farewell = asRefusal(err)
+	}, &s.mu, &s.server.governor.mu)
 	s.sending.Unlock()
-	s.end(asRefusal(err))
+	s.end(farewell)
 	s.server.cpu.leaving(s)
 	s.stopBackend()
 }

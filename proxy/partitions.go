@@ -10,7 +10,7 @@ import (
 
 // partitionsQuery takes two lists of tables, a name to a line: those that a plan scans, and those of
 // one of its joins. It walks pg_inherits, since pg_partition_tree would lock every partition.
-// It has no join with pg_class or pg_inherits, which the planner would do by scanning them.
+// It asks for each table by itself, since a join would scan the catalogue.
 const partitionsQuery = `
 with recursive leaf as (
   select distinct oid, list

@@ -84,3 +84,22 @@ func FuzzDetect(f *testing.F) {
 		}
 	})
 }
+
+// FuzzStop compares the search by words with one by bytes.
+func FuzzStop(f *testing.F) {
+	f.Add([]byte("a long field\twith a tab,é\\and\x0b\x01 more;\r\nthan one word\n"), byte(','), true)
+	f.Add([]byte("\xff\x80-,+,\\]\x0e\x0d01234567|89\xfc"), byte('|'), false)
+	f.Fuzz(func(t *testing.T, data []byte, delimiter byte, text bool) {
+		var s Scanner
+		s.Reset(Dialect{Delimiter: delimiter, Text: text}, data, 1)
+		want := len(data)
+		for from := len(data) - 1; from >= 0; from-- {
+			if s.stops[data[from]] {
+				want = from
+			}
+			if got := s.stop(from); got != want {
+				t.Fatalf("from %d, it stops at %d, not %d", from, got, want)
+			}
+		}
+	})
+}

@@ -72,8 +72,8 @@ type window struct {
 	checks []string
 	// entries, the tables that queries name, and parts are locked against readers, and then the work runs.
 	entries, parts locks
-	// detach goes before work. The server reads the bounds of all partitions for each one
-	// that comes or goes, so it is quickest if all go before any comes.
+	// detach has the first half of each exchange. The server reads the bounds of all partitions
+	// for each one that comes or goes, so it is quickest if all go before any comes.
 	detach, work []string
 }
 

@@ -97,7 +97,8 @@ func (p *Parser) Parse(t Type, field []byte) (v Value, err error) {
 // ParseInto is Parse for a loop over rows, where copying a Value costs more than reading one.
 // It sets only the part of v that the type uses.
 func (p *Parser) ParseInto(v *Value, t *Type, field []byte) (err error) {
-	if v.Null = false; t.Kind > Text {
+	v.Null = false
+	if t.Kind > Text {
 		field = TrimSpace(field)
 	}
 	switch t.Kind {

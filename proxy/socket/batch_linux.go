@@ -65,7 +65,7 @@ func (b *batch) add(c *conn) {
 }
 
 func (b *batch) send() {
-	const callsPerBatch = 2
+	const callsPerBatch = 2 // io_submit and io_getevents
 	var outcomes []outcome
 	if len(b.conns) > callsPerBatch && b.context != 0 {
 		outcomes = b.submit()

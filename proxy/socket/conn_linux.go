@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"syscall"
 )
 
@@ -51,9 +50,9 @@ type conn struct {
 	// These are guarded by out.mu.
 	unsent  []byte // written, and not yet with the kernel
 	listed  bool   // the round will send it
-	failure error  // of sending it, or that fd is closed; final
+	failure error  // ends all writing: a send has failed, or fd is closed
 
-	timed atomic.Bool // writes have a deadline
+	writeDeadline writeDeadline
 }
 
 // call is a read or a write in progress. It lives in the connection, so that it allocates nothing.

@@ -71,7 +71,8 @@ func (r *rounds) run() {
 		r.mu.Lock()
 		r.round, r.writers = r.writers, r.round[:0]
 		r.asked, r.readers = r.readers, r.asked[:0]
-		if r.lone++; len(r.round) > 1 {
+		r.lone++
+		if len(r.round) > 1 {
 			r.lone = 0
 		} else if r.lone >= loneRounds {
 			r.direct = directWrites
@@ -108,7 +109,10 @@ func (r *rounds) send() {
 	for _, c := range r.round {
 		if !c.out.mu.TryLock() {
 			go c.catchUp()
-		} else if c.listed = false; len(c.unsent) == 0 {
+			continue
+		}
+		c.listed = false
+		if len(c.unsent) == 0 {
 			c.out.mu.Unlock()
 		} else {
 			r.batch.add(c)

@@ -155,17 +155,15 @@ func exchange(t *testing.T, from, to net.Conn) {
 	must(t, err)
 }
 
-// fill makes small writes until the socket takes no more without waiting, and returns them.
+// fill makes small writes until the socket takes no more without waiting, and returns them. Without rounds, it takes none.
 func fill(c net.Conn) (written []byte) {
-	for i := 0; ; i++ {
-		piece := bytes.Repeat([]byte{byte(i)}, 700)
-		if runtime.Gosched(); !socket.TryWrite(c, piece) {
-			if runtime.Gosched(); !socket.TryWrite(c, piece) {
-				return written
-			}
+	for refusals := 0; refusals < 20; runtime.Gosched() {
+		refusals++
+		if piece := bytes.Repeat([]byte{byte(len(written))}, 701); socket.TryWrite(c, piece) {
+			written, refusals = append(written, piece...), 0
 		}
-		written = append(written, piece...)
 	}
+	return written
 }
 
 func TestAPeerThatDoesNotReadHoldsUpNoOtherAndLosesNothing(t *testing.T) {
@@ -191,9 +189,17 @@ func TestAPeerThatDoesNotReadHoldsUpNoOtherAndLosesNothing(t *testing.T) {
 
 func TestCloseGivesUpOnAPeerThatDoesNotRead(t *testing.T) {
 	everyWay(t, func(t *testing.T, pair dialer) {
-		stuck, _ := pair()
-		fill(stuck)
-		must(t, stuck.Close())
+		stuck, peer := pair()
+		written := fill(stuck)
+		closed := make(chan error, 1)
+		go func() { closed <- stuck.Close() }()
+		for stuck.SetWriteDeadline(time.Time{}) == nil { // this must not make Close wait for ever
+			runtime.Gosched()
+		}
+		err := <-closed
+		if got, _ := io.ReadAll(peer); (len(got) < len(written)) != (err != nil) {
+			t.Errorf("%d of %d bytes arrived, and Close says %v", len(got), len(written), err)
+		}
 		if _, err := stuck.Write([]byte("x")); !errors.Is(err, net.ErrClosed) {
 			t.Errorf("write after Close: %v", err)
 		}

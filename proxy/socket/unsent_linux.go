@@ -5,6 +5,8 @@ package socket
 import (
 	"cmp"
 	"net"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -28,7 +30,7 @@ func TryWrite(to net.Conn, p []byte) bool {
 
 // accept takes on a small write, which it sends now or with the round. It needs c.out.mu.
 func (c *conn) accept(p []byte) bool {
-	if c.rounds == nil || len(c.unsent)+len(p) > maxUnsent || c.failure != nil || c.timed.Load() {
+	if c.rounds == nil || len(c.unsent)+len(p) > maxUnsent || c.failure != nil || c.writeDeadline.set.Load() {
 		return false
 	}
 	// Whoever is to send the earlier bytes sends these too.
@@ -81,23 +83,40 @@ func (c *conn) CloseWrite() error {
 }
 
 // Close gives what was written a little time to leave, and so may wait for a Write that is stuck.
+// It fails if any of that was lost.
 func (c *conn) Close() error {
 	if c.rounds == nil {
 		return c.stream.Close()
 	}
-	_ = c.SetWriteDeadline(time.Now().Add(closePatience)) // it fails only if closed already
+	_ = c.setWriteDeadline(time.Now().Add(closePatience), true) // it fails only if closed already
 	c.out.mu.Lock()
 	defer c.out.mu.Unlock()
-	_ = c.flush() // a peer that reads nothing goes without
+	err := c.flush()
 	c.failure = &net.OpError{Op: "write", Net: "socket", Err: net.ErrClosed}
-	return c.stream.Close()
+	return cmp.Or(c.stream.Close(), err)
 }
 
 func (c *conn) SetDeadline(t time.Time) error {
 	return cmp.Or(c.SetReadDeadline(t), c.SetWriteDeadline(t))
 }
 
-func (c *conn) SetWriteDeadline(t time.Time) error {
-	c.timed.Store(!t.IsZero())
+func (c *conn) SetWriteDeadline(t time.Time) error { return c.setWriteDeadline(t, false) }
+
+// writeDeadline is what is known of the runtime's.
+type writeDeadline struct {
+	mu    sync.Mutex
+	final bool // Close relies on it
+	set   atomic.Bool
+}
+
+func (c *conn) setWriteDeadline(t time.Time, final bool) error {
+	d := &c.writeDeadline
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.final {
+		return net.ErrClosed
+	}
+	d.final = final
+	d.set.Store(!t.IsZero())
 	return c.stream.SetWriteDeadline(t)
 }

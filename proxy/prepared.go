@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"maps"
 
 	"pglanes/proxy/sqltext"
@@ -35,6 +36,10 @@ const (
 
 // keep copies and scans a statement's text.
 func (p *prepared) keep(text, types []byte, v view) {
+	// Many drivers parse the same text afresh for each execution.
+	if p.holds(text, v) && bytes.Equal(p.types, types) {
+		return
+	}
 	if cap(p.room) > keptRoom {
 		p.release()
 		p.room = nil

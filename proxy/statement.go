@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"hash/maphash"
 	"math/bits"
 	"slices"
@@ -34,7 +35,7 @@ func mix(a, b uint64) uint64 {
 func (st *statement) scan(text []byte, v view) {
 	st.text, st.dialect, st.opaque = text, v.dialect, false
 	st.script.Scan(text, v.dialect)
-	if st.tags = nil; len(st.script.Comments) > 0 && v.policy.UsesTags() {
+	if st.tags = nil; st.wantsTags(v) {
 		st.tags = st.script.Tags(text)
 	}
 	st.workParts, st.main = 0, 0
@@ -45,6 +46,15 @@ func (st *statement) scan(text []byte, v view) {
 			}
 		}
 	}
+}
+
+func (st *statement) wantsTags(v view) bool {
+	return len(st.script.Comments) > 0 && v.policy.UsesTags()
+}
+
+// holds reports whether scanning text would leave st as it is.
+func (st *statement) holds(text []byte, v view) bool {
+	return len(text) > 0 && bytes.Equal(st.text, text) && st.dialect == v.dialect && !st.opaque && st.tags == nil && !st.wantsTags(v)
 }
 
 // cutShort marks a statement of which only the head was scanned.

@@ -19,7 +19,7 @@ var internalFault = &rm.Refusal{
 
 // survive runs one client's work, so that a bug which its input brings out ends no other session.
 // If the panic has left one of the locks held, what that guards is in doubt, and the process does end.
-func (p *Proxy) survive(work func(), locks ...*sync.Mutex) {
+func (p *Proxy) survive(work func(), locks ...*sync.Mutex) (finished bool) {
 	defer func() {
 		fault := recover()
 		if fault == nil {
@@ -33,4 +33,10 @@ func (p *Proxy) survive(work func(), locks ...*sync.Mutex) {
 		}
 	}()
 	work()
+	return true
+}
+
+// survive runs one of the session's two loops.
+func (s *session) survive(loop func()) (finished bool) {
+	return s.proxy.survive(loop, &s.mu, &s.server.governor.mu)
 }

@@ -13,7 +13,7 @@ import (
 	"pglanes/rm"
 )
 
-// brittleListener stands for a bug: reading a certain word from one of its clients panics.
+// brittleListener stands for a bug: reading a certain word from one of its clients panics, as does writing another.
 type brittleListener struct{ net.Listener }
 
 func (l brittleListener) Accept() (net.Conn, error) {
@@ -29,6 +29,13 @@ func (c brittleConn) Read(p []byte) (int, error) {
 		panic("shattered")
 	}
 	return n, err
+}
+
+func (c brittleConn) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte("SPLINTER")) {
+		panic("shattered")
+	}
+	return c.Conn.Write(p)
 }
 
 func TestAPanicEndsOnlyItsOwnSession(t *testing.T) {
@@ -53,11 +60,17 @@ func TestAPanicEndsOnlyItsOwnSession(t *testing.T) {
 	if err := simpleQuery(victim, "select 'shatter'"); err == nil || !strings.Contains(err.Error(), "internal error (SQLSTATE XX000)") {
 		t.Errorf("the session's last statement got %v", err)
 	}
-	r.until(rm.Other, "its session has gone", func(g rm.GroupStatus) bool { return g.Sessions == 1 })
-	if rows := value[int](t, bystander, "select count(*) from t"); rows != 0 {
-		t.Errorf("%d rows of its transaction stand", rows)
+	victim = pgtest.Connect(t, url)
+	mustExec(t, victim, "begin", "insert into t values (2)")
+	if simpleQuery(victim, "do $$ begin raise notice '%', upper('splinter'); perform pg_sleep(3600); end $$") == nil {
+		t.Error("a statement went on after a panic")
 	}
-	if logged := strings.Count(r.Log(), "panic=shattered"); logged != 2 {
-		t.Errorf("the log has %d of the two panics", logged)
+	r.until(rm.Other, "their sessions have gone", func(g rm.GroupStatus) bool { return g.Sessions == 1 && g.Running == 0 })
+	wantValue(t, r.direct, "select count(*) from pg_stat_activity where datname = current_database() and usename = 'ann'", 0)
+	if rows := value[int](t, bystander, "select count(*) from t"); rows != 0 {
+		t.Errorf("%d rows of their transactions stand", rows)
+	}
+	if logged := strings.Count(r.Log(), "panic=shattered"); logged != 3 {
+		t.Errorf("the log has %d of the three panics", logged)
 	}
 }

@@ -14,22 +14,31 @@ import (
 // the client went first: only then are the session's slots really free.
 func (s *session) relayReplies() {
 	defer close(s.replied)
-	atBoundary := true
-	for {
-		kind, size, err := s.fromServer.Peek()
-		if err != nil {
-			break
-		}
-		if err := s.relayReply(kind, size); err != nil {
-			atBoundary = wire.Fits(size)
-			break
-		}
+	atBoundary := false
+	if !s.survive(func() { atBoundary = s.relayUntilClosed() }) {
+		// What has been gathered may stop in the middle of a message, so the client is told nothing.
+		s.end(internalFault)
+		_, _ = io.Copy(io.Discard, s.backend.Conn) // any end of it will do
+		return
 	}
 	s.end(nil)
 	if farewell := s.lookFarewell(); farewell != nil && atBoundary {
 		s.toClient.Put(errorFrame("FATAL", farewell))
 	}
 	_ = s.toClient.Flush() // the client may well have gone
+}
+
+// relayUntilClosed reports whether the client was left between messages.
+func (s *session) relayUntilClosed() (atBoundary bool) {
+	for {
+		kind, size, err := s.fromServer.Peek()
+		if err != nil {
+			return true
+		}
+		if err := s.relayReply(kind, size); err != nil {
+			return wire.Fits(size)
+		}
+	}
 }
 
 func (s *session) relayReply(kind byte, size int) error {
@@ -45,12 +54,12 @@ func (s *session) relayReply(kind byte, size int) error {
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	shown := s.receive(frame, n == size)
-	if s.farewell != nil {
-		shown = nil
-	}
-	s.mu.Unlock()
+	var shown []byte
+	s.locked(func() {
+		if shown = s.receive(frame, n == size); s.farewell != nil {
+			shown = nil
+		}
+	})
 	s.toClient.Put(shown)
 	err = s.streamReply(size-n, len(shown) > 0 && &shown[0] == &frame[0])
 	if s.fromServer.Rest() {
@@ -74,9 +83,19 @@ func (s *session) relayRows(kind byte, size int) error {
 		frames, _ = s.fromServer.Take(n)
 		count, rest = 1, size-n
 	}
+	shown := s.receiveRows(frames, count, rest)
+	if shown {
+		s.toClient.Put(frames)
+	}
+	return s.streamReply(rest, shown)
+}
+
+// receiveRows follows count rows, of which rest bytes are still to come, and reports whether the client gets them.
+func (s *session) receiveRows(frames []byte, count, rest int) (shown bool) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	n := s.tracker.Oldest()
-	shown := n.owner == client && !s.hiding && s.farewell == nil
+	shown = n.owner == client && !s.hiding && s.farewell == nil
 	switch {
 	case shown:
 		s.countOutput(count, len(frames)+rest)
@@ -85,11 +104,7 @@ func (s *session) relayRows(kind byte, size int) error {
 			s.own.row(wire.FirstColumn(row))
 		}
 	}
-	s.mu.Unlock()
-	if shown {
-		s.toClient.Put(frames)
-	}
-	return s.streamReply(rest, shown)
+	return shown
 }
 
 // streamReply passes on, or drops, the remainder of a large message.
@@ -193,11 +208,11 @@ func (s *session) afterReplies() {
 	}
 	s.heard = false
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.settleRuns()
 	if s.awaiting {
 		s.nudge()
 	}
-	s.mu.Unlock()
 }
 
 // clientSink is the client's socket as the reply loop writes it. Once the client has gone, it drops everything.

@@ -158,13 +158,13 @@ func (s *session) serve(ctx context.Context) {
 
 	s.sending.Lock()
 	farewell := internalFault
-	s.proxy.survive(func() {
+	s.survive(func() {
 		err := s.greet()
 		if err == nil {
 			err = s.relayRequests()
 		}
 		farewell = asRefusal(err)
-	}, &s.mu, &s.server.governor.mu)
+	})
 	s.sending.Unlock()
 	s.end(farewell)
 	s.server.cpu.leaving(s)

@@ -91,6 +91,8 @@ func syntaxError(name string, err error) *Error {
 			e.Fix = "write it once; each table of a list starts with double brackets, as in [[name]]"
 		case secretKey.MatchString(e.Key): // the library's message quotes the text, which may be a password
 			e.Problem, e.Fix = "cannot read the value", "put it in single quotes, on one line"
+		case strings.HasPrefix(e.Problem, "invalid escape"):
+			e.Fix = "put text that has a backslash in single quotes: 'one line', or '''several'''"
 		case strings.HasPrefix(e.Problem, "expected value"), strings.HasPrefix(e.Problem, "expected a top-level item to end"):
 			e.Fix = `text, durations and percentages go in straight quotes, as in "90s"`
 		}

@@ -1,26 +1,31 @@
 package config
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // Suggest returns the fix for a word that is not among the known ones: the
-// nearest of them if one is near, and otherwise the choices.
+// nearest of them if a few are near, and otherwise the choices.
 func Suggest(word string, known []string) string {
 	if len(known) == 0 {
 		return ""
 	}
 	word = strings.ToLower(word)
-	best, bestDistance := "", min(len(word)/3+1, 3)+1
-	for _, candidate := range known {
-		if d := distance(word, strings.ToLower(candidate)); d < bestDistance && d < len(word) {
-			best, bestDistance = candidate, d
+	var best []string
+	bestDistance := min(len(word)/3+1, 3, len(word)-1)
+	for _, candidate := range slices.Sorted(slices.Values(known)) {
+		d := distance(word, strings.ToLower(candidate))
+		if d < bestDistance {
+			best, bestDistance = nil, d
+		}
+		if d == bestDistance {
+			best = append(best, strconv.Quote(candidate))
 		}
 	}
-	if best != "" {
-		return fmt.Sprintf("did you mean %q?", best)
+	if len(best) > 0 && len(best) <= 3 {
+		return "did you mean " + strings.Join(best, " or ") + "?"
 	}
 	const most = 20
 	choices := slices.Sorted(slices.Values(known))

@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -31,7 +31,10 @@ SET idle_session_timeout = 0; SET idle_in_transaction_session_timeout = 0;
 SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3`
 
 // Server is a parsed URL.
-type Server struct{ config *pgxpool.Config }
+type Server struct {
+	config *pgxpool.Config
+	vetted *atomic.Bool // each connection is known to have a backend of its own
+}
 
 // Parse reads a libpq URL. Its error never holds the URL, which may have a password.
 func Parse(url string) (Server, error) {
@@ -51,30 +54,33 @@ func Parse(url string) (Server, error) {
 	conn.BuildContextWatcherHandler = func(pg *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: pg, DeadlineDelay: 5 * time.Second}
 	}
-	return Server{c}, nil
+	return Server{c, new(atomic.Bool)}, nil
 }
 
 // Connect opens one connection.
 func (s Server) Connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, s.config.ConnConfig)
+	conn, err := s.dial(ctx)
 	if err != nil {
-		return nil, connectError{err}
+		return nil, err
 	}
-	if err := setUp(ctx, conn); err != nil {
+	if !s.vetted.Load() {
+		err = s.refuseSharedBackend(ctx, conn)
+	}
+	if err == nil {
+		s.vetted.Store(true)
+		err = setUp(ctx, conn)
+	}
+	if err != nil {
 		Close(conn)
 		return nil, err
 	}
 	return conn, nil
 }
 
-// connectError leaves out that the server has no TLS, where the attempt without it failed too.
-type connectError struct{ error }
-
-var tlsDeclined = regexp.MustCompile(`\n[^\n]*server refused TLS connection\n`)
-
-func (e connectError) Error() string { return tlsDeclined.ReplaceAllString(e.error.Error(), "\n") }
-
-func (e connectError) Unwrap() error { return e.error }
+func (s Server) dial(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := pgx.ConnectConfig(ctx, s.config.ConnConfig)
+	return conn, config.ConnectError(err)
+}
 
 func setUp(ctx context.Context, conn *pgx.Conn, more ...string) error {
 	// This stops the statements of a killed loader. A server on Windows refuses it, and finishes them instead.

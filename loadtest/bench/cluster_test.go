@@ -14,7 +14,7 @@ import (
 func BenchmarkCluster(b *testing.B) {
 	srv := relayServer(b)
 	peer := fmt.Sprint("http://127.0.0.1:", must(throwaway.FreePort())(b))
-	etcd := startDaemon(b, srv, fmt.Sprintf(`
+	etcd := pgtest.StartDaemon(b, srv, fmt.Sprintf(`
 name: bench
 data-dir: %q
 listen-client-urls: &url http://127.0.0.1:PORT
@@ -25,13 +25,13 @@ initial-cluster: bench=%[2]s
 `, b.TempDir(), peer), pgtest.Program(b, "etcd"), "--config-file")
 
 	const plan = "[groups.app]\n[[rules]]\nuser = 'bench'\ngroup = 'app'\n[plans.even]\nratio.app = 1\n"
-	shared := plan + fmt.Sprintf("[cluster]\netcd = %q\n", etcd.addr)
+	shared := plan + fmt.Sprintf("[cluster]\netcd = %q\n", etcd.Addr)
 	startProxy(b, srv, "even", shared)
-	both := [2]daemon{startProxy(b, srv, "even", shared), startProxy(b, srv, "even", plan)}
+	both := [2]pgtest.Daemon{startProxy(b, srv, "even", shared), startProxy(b, srv, "even", plan)}
 	for _, clients := range []int{1, 16, 200} {
 		b.Run(fmt.Sprint("clients=", clients), func(b *testing.B) {
 			compare(b, *rounds, "tps", "cluster", "alone", func(i int) float64 {
-				return pgbench(b, benchURL(both[i].addr, "disable"), clients, cmp.Or(*turn, 5*time.Second), "--select-only")
+				return pgbench(b, benchURL(both[i].Addr, "disable"), clients, cmp.Or(*turn, 5*time.Second), "--select-only")
 			})
 		})
 	}

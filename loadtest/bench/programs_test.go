@@ -5,13 +5,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -51,15 +48,9 @@ func output(b *testing.B, program string, args ...string) string {
 	return string(out)
 }
 
-// daemon is a program that stands in front of the server.
-type daemon struct {
-	addr string
-	pid  int
-}
-
-// cpu is the CPU time that it has used so far, in seconds, or 0 where there is no /proc.
-func (d daemon) cpu() float64 {
-	p, err := procfs.NewProc(d.pid)
+// cpuTime is the CPU time that a daemon has used so far, in seconds, or 0 where there is no /proc.
+func cpuTime(d pgtest.Daemon) float64 {
+	p, err := procfs.NewProc(d.PID)
 	if err != nil {
 		return 0
 	}
@@ -67,54 +58,8 @@ func (d daemon) cpu() float64 {
 	return stat.CPUTime()
 }
 
-// startDaemon runs a program with a config file of its own until the benchmark ends. In the config, PORT stands for its port.
-func startDaemon(b *testing.B, srv *throwaway.Server, config, program string, args ...string) daemon {
-	b.Helper()
-	port := strconv.Itoa(must(throwaway.FreePort())(b))
-	path := serverFile(b, srv, port+".conf", strings.Replace(config, "PORT", port, 1))
-	log := must(os.Create(path + ".log"))(b)
-	cmd := exec.Command(program, append(args, path)...)
-	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
-		b.Fatal(err)
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait() // it is meant to end by a signal
-		close(exited)
-	}()
-	b.Cleanup(func() {
-		if cmd.Process.Signal(os.Interrupt) != nil {
-			_ = cmd.Process.Kill()
-		}
-		<-exited
-		log.Close()
-	})
-
-	addr := net.JoinHostPort("127.0.0.1", port)
-	pgtest.Eventually(b, program+" to listen", func() bool {
-		select {
-		case <-exited:
-			b.Fatalf("%s exited:\n%s", program, must(os.ReadFile(log.Name()))(b))
-		default:
-		}
-		conn, err := net.Dial("tcp", addr)
-		return err == nil && conn.Close() == nil
-	})
-	return daemon{addr, cmd.Process.Pid}
-}
-
-// serverFile writes a file that PgBouncer can read after it has dropped root. The folder keeps it private.
-func serverFile(b *testing.B, srv *throwaway.Server, name, text string) string {
-	path := filepath.Join(srv.Dir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
-		b.Fatal(err)
-	}
-	return path
-}
-
 // startProxy runs pglanes serve. The config continues its [server] table.
-func startProxy(b *testing.B, srv *throwaway.Server, plan, config string) daemon {
+func startProxy(b *testing.B, srv *throwaway.Server, plan, config string) pgtest.Daemon {
 	b.Helper()
 	program := *binary
 	if program == "" {
@@ -122,37 +67,16 @@ func startProxy(b *testing.B, srv *throwaway.Server, plan, config string) daemon
 		output(b, "go", "build", "-o", program, "pglanes/cmd/pglanes")
 	}
 	head := fmt.Sprintf("listen = '127.0.0.1:PORT'\nplan = %q\n[server]\nurl = %q\n", plan, srv.URL("postgres", "postgres")+"?sslmode=disable")
-	return startDaemon(b, srv, head+config, program, "serve", "-c")
+	return pgtest.StartDaemon(b, srv, head+config, program, "serve", "-c")
 }
 
 // startPgBouncer runs PgBouncer for the given users. The config continues its [pgbouncer] section.
-func startPgBouncer(b *testing.B, srv *throwaway.Server, database, config string, users ...string) daemon {
+func startPgBouncer(b *testing.B, srv *throwaway.Server, database, config string, users ...string) pgtest.Daemon {
 	b.Helper()
 	program := pgtest.Program(b, *pgbouncer)
 	version, _, _ := strings.Cut(output(b, program, "--version"), "\n")
 	fmt.Println(version)
-	var passwords string
-	for _, name := range users {
-		passwords += fmt.Sprintf("%q %q\n", name, srv.Password())
-	}
-	head := fmt.Sprintf(`[pgbouncer]
-listen_addr = 127.0.0.1
-listen_port = PORT
-unix_socket_dir =
-server_tls_sslmode = disable
-max_client_conn = 500
-log_connections = 0
-log_disconnections = 0
-auth_file = %s
-`, serverFile(b, srv, "users.txt", passwords))
-	if os.Geteuid() == 0 {
-		name := "postgres"
-		if _, err := user.Lookup(name); err != nil {
-			name = "nobody"
-		}
-		head += "user = " + name + "\n"
-	}
-	return startDaemon(b, srv, fmt.Sprintf("%s%s\n[databases]\n* = host=127.0.0.1 port=%d %s\n", head, config, srv.Port(), database), program)
+	return pgtest.PgBouncer{Program: program, Settings: config, Database: database, Users: users}.Start(b, srv)
 }
 
 // run runs a scenario on the targets, and prints its table.

@@ -39,11 +39,11 @@ func benchURL(addr, sslmode string) string {
 }
 
 // relays starts pglanes with a plan in force, and PgBouncer in session mode, its cheapest. Both offer TLS to clients.
-func relays(b *testing.B, srv *throwaway.Server) [2]daemon {
+func relays(b *testing.B, srv *throwaway.Server) [2]pgtest.Daemon {
 	certPEM, keyPEM, err := throwaway.Certificate()
-	cert := serverFile(b, srv, "relay.crt", string(must(certPEM, err)(b)))
-	key := serverFile(b, srv, "relay.key", string(keyPEM))
-	return [2]daemon{
+	cert := pgtest.File(b, srv, "relay.crt", string(must(certPEM, err)(b)))
+	key := pgtest.File(b, srv, "relay.key", string(keyPEM))
+	return [2]pgtest.Daemon{
 		startProxy(b, srv, "even", fmt.Sprintf(`
 [tls]
 cert = %q
@@ -67,12 +67,12 @@ client_tls_key_file = %s`, cert, key), "bench"),
 }
 
 // compareRelays reports each relay's rate, and its own CPU seconds for a unit of the work done, which is far less noisy.
-func compareRelays(b *testing.B, both [2]daemon, rateUnit, cpuUnit string, measure func(addr string) (rate, work float64)) {
+func compareRelays(b *testing.B, both [2]pgtest.Daemon, rateUnit, cpuUnit string, measure func(addr string) (rate, work float64)) {
 	var cpu, work [2]float64
 	compare(b, *rounds, rateUnit, "pglanes", "pgbouncer", func(i int) float64 {
-		before := both[i].cpu()
-		rate, done := measure(both[i].addr)
-		cpu[i], work[i] = cpu[i]+both[i].cpu()-before, work[i]+done
+		before := cpuTime(both[i])
+		rate, done := measure(both[i].Addr)
+		cpu[i], work[i] = cpu[i]+cpuTime(both[i])-before, work[i]+done
 		return rate
 	})
 	b.ReportMetric(cpu[0]/work[0], "pglanes-cpu-"+cpuUnit)
@@ -159,7 +159,7 @@ func BenchmarkAgreement(b *testing.B) {
 		"range":  "select sum(abalance) from pgbench_accounts where aid between :aid and :aid + 10000;",
 	} {
 		const clients = 4
-		file := serverFile(b, srv, name+".sql", "\\set aid random(1, 990000)\n"+sql+"\n")
+		file := pgtest.File(b, srv, name+".sql", "\\set aid random(1, 990000)\n"+sql+"\n")
 		s := must(scenario.Parse(name, fmt.Sprintf("duration = '%v'\nwarmup = '0s'\nworkloads = [{ name = 'w', clients = %d, file = %q }]", length, clients, file),
 			scenario.Options{Targets: []scenario.Target{{Name: "t", URL: url}}}))(b)
 		b.Run(name, func(b *testing.B) {

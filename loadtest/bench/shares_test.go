@@ -58,7 +58,7 @@ func measureShares(b *testing.B, srv *throwaway.Server, plan string, slots int, 
 	s := must(scenario.Parse(b.Name(), text, scenario.Options{}))(b)
 	measured := run(b, s, io.Discard, scenario.Target{
 		Name:    scenario.Proxied,
-		URL:     srv.URLAt(startProxy(b, srv, plan, config).addr, "reports", "postgres"),
+		URL:     srv.URLAt(startProxy(b, srv, plan, config).Addr, "reports", "postgres"),
 		Monitor: srv.URL("postgres", "postgres"),
 	})
 	s.Config = simulationConfig(b, plan, config)

@@ -72,7 +72,7 @@ func (st *storm) target(name, adhocUser, addr string) scenario.Target {
 }
 
 func (st *storm) proxy(everyGroup, more string) string {
-	return startProxy(st.b, st.Server, "day", fmt.Sprintf(stormConfig, everyGroup)+more).addr
+	return startProxy(st.b, st.Server, "day", fmt.Sprintf(stormConfig, everyGroup)+more).Addr
 }
 
 // pgbouncer is PgBouncer at its best: transaction mode, one connection for each heavy account, and no parallel query.
@@ -81,7 +81,7 @@ func (st *storm) pgbouncer(adhocUser string) string {
 pool_mode = transaction
 [users]
 etl = max_user_connections=1
-`+adhocUser+" = max_user_connections=1", "bi", "analyst", "etl").addr
+`+adhocUser+" = max_user_connections=1", "bi", "analyst", "etl").Addr
 }
 
 // scansSoFar counts the heavy work done, in whole scans of the fact table. Counting finished

@@ -46,6 +46,6 @@ func BenchmarkWatched(b *testing.B) {
 		if i == 0 {
 			watcher.Go(func() { watch(ctx, b, dashboard) })
 		}
-		return pgbench(b, benchURL(proxy.addr, "disable"), 16, cmp.Or(*turn, 2*time.Second), "--select-only")
+		return pgbench(b, benchURL(proxy.Addr, "disable"), 16, cmp.Or(*turn, 2*time.Second), "--select-only")
 	})
 }

@@ -3,6 +3,7 @@ package loadtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 
+	"pglanes/config"
 	"pglanes/loadtest/pgurl"
 	"pglanes/loadtest/scenario"
 	"pglanes/loadtest/script"
@@ -20,20 +22,27 @@ import (
 
 // A client runs one of its workload's statements, or one load, at a time.
 type client interface {
+	connect(context.Context) error
 	run(context.Context) error
 	close()
 }
 
 func openClient(ctx context.Context, t scenario.Target, w *scenario.Workload, id int, random *rand.Rand) (client, error) {
-	c := &sqlClient{url: workloadURL(t, w), workload: w, random: random, variables: script.NewClient(id, random)}
-	if err := c.connect(ctx); err != nil {
+	c, err := newClient(t, w, id, random)
+	if err == nil {
+		err = c.connect(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("workload %s: %w", w.Name, err)
 	}
-	if w.Load != "" {
-		c.close()
-		return newLoadClient(w.Load, c.url)
-	}
 	return c, nil
+}
+
+func newClient(t scenario.Target, w *scenario.Workload, id int, random *rand.Rand) (client, error) {
+	if w.Load != "" {
+		return newLoadClient(w.Load, workloadURL(t, w))
+	}
+	return &sqlClient{url: workloadURL(t, w), workload: w, random: random, variables: script.NewClient(id, random)}, nil
 }
 
 // workloadURL is a validated target URL with the workload's user, database and application name.
@@ -47,7 +56,7 @@ func workloadURL(t scenario.Target, w *scenario.Workload) string {
 	}
 	url = pgurl.With(url, "user", w.User)
 	// The URL's password is another user's, so this user's own entry in the password file comes first.
-	if own, err := pgconn.ParseConfig(pgurl.WithoutPassword(url)); err == nil && own.Password != "" {
+	if own, err := pgconn.ParseConfig(pgurl.WithoutPassword(url)); err == nil && own.Password != "" && !t.OnePassword {
 		return pgurl.WithoutPassword(url)
 	}
 	return url
@@ -76,7 +85,8 @@ func connect(ctx context.Context, url string) (*pgconn.PgConn, error) {
 	cfg.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelGrace}
 	}
-	return pgconn.ConnectConfig(ctx, cfg)
+	conn, err := pgconn.ConnectConfig(ctx, cfg)
+	return conn, config.ConnectError(err)
 }
 
 func disconnect(conn *pgconn.PgConn) {
@@ -114,13 +124,20 @@ func (c *sqlClient) run(ctx context.Context) error {
 	}
 	st := c.workload.Statements[c.workload.Pick(c.random)]
 	err := c.variables.Run(st.Script, session{c, ctx})
-	if err != nil && !c.conn.IsClosed() && c.conn.TxStatus() != 'I' {
-		if c.conn.Exec(ctx, "rollback").Close() != nil {
+	if !c.conn.IsClosed() && c.conn.TxStatus() != 'I' {
+		if err = cmp.Or(err, errUncommitted); c.conn.Exec(ctx, "rollback").Close() != nil {
 			c.close()
 		}
 	}
-	return err
+	if failure, ok := errors.AsType[*script.Failure](err); ok {
+		return fmt.Errorf("%s, line %d: %s", st.Place, failure.Line, describe(failure.Err))
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", st.Place, err)
+	}
+	return nil
 }
+
+var errUncommitted = errors.New("the script ended inside a transaction, which was rolled back; end it with commit or rollback")
 
 // session is one run of a script.
 type session struct {

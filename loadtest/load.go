@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"pglanes/loader"
+	"pglanes/loader/db"
 	"pglanes/loader/plan"
 )
 
@@ -28,9 +29,22 @@ func newLoadClient(path, target string) (client, error) {
 	return loadClient{p}, nil
 }
 
+// connect only finds out whether the loader could.
+func (c loadClient) connect(ctx context.Context) error {
+	server, err := loader.Target(c.plan)
+	if err != nil {
+		return err
+	}
+	conn, err := server.Connect(ctx)
+	if err == nil {
+		db.Close(conn)
+	}
+	return err
+}
+
 func (c loadClient) run(ctx context.Context) error {
-	// A run that the last turn cut short must not spare this one any work.
-	_, err := loader.Run(ctx, c.plan, loader.Options{Fresh: true})
+	// Neither a run that the last turn cut short nor a watermark may spare this one any work.
+	_, err := loader.Run(ctx, c.plan, loader.Options{Fresh: true, Full: true})
 	return err
 }
 

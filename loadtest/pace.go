@@ -20,6 +20,7 @@ func (r *round) drive(ctx context.Context, i int) {
 	var wg sync.WaitGroup
 	for _, c := range r.clients[i] {
 		wg.Go(func() {
+			failing := false
 			for due, ok := schedule.Next(0); ok; due, ok = schedule.Next(r.now()) {
 				if !sleep(ctx, due-r.now()) {
 					series.Record(due, result.Never, "")
@@ -27,9 +28,10 @@ func (r *round) drive(ctx context.Context, i int) {
 				}
 				err := c.run(ctx)
 				series.Record(due, r.now(), describe(err))
-				if err != nil && w.Rate == 0 {
+				if err != nil && failing && w.Rate == 0 {
 					sleep(ctx, scenario.AfterError)
 				}
+				failing = err != nil
 			}
 		})
 	}

@@ -13,8 +13,10 @@ package loadtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +28,7 @@ import (
 
 // Run runs each round on each of the scenario's targets in turn, so that a drift in the
 // machine's speed touches all alike. It writes a line to progress as each begins.
+// If it fails after some turns have ended, it returns their report beside the error.
 func Run(ctx context.Context, s *scenario.Scenario, progress io.Writer) (*result.Report, error) {
 	started := time.Now()
 	var recorders []*result.Recorder
@@ -41,11 +44,23 @@ func Run(ctx context.Context, s *scenario.Scenario, progress io.Writer) (*result
 			fmt.Fprintf(progress, "Round %d of %d: %s, for %v\n", n+1, s.Rounds, t.Name, s.Warmup+s.Duration)
 			r := round{s: s, number: n, target: t, recorder: recorders[i]}
 			if err := r.run(ctx); err != nil {
-				return nil, fmt.Errorf("target %s: %w", t.Name, cmp.Or(context.Cause(ctx), err))
+				if err = fmt.Errorf("target %s: %w", t.Name, cmp.Or(ctx.Err(), err)); n+i == 0 {
+					return nil, err
+				}
+				report := result.New(s, started, recorders)
+				report.Stop(stopReason(err))
+				return report, err
 			}
 		}
 	}
 	return result.New(s, started, recorders), nil
+}
+
+func stopReason(err error) string {
+	if errors.Is(err, context.Canceled) {
+		return "interrupted"
+	}
+	return strings.Join(strings.Fields(err.Error()), " ")
 }
 
 func checkTarget(ctx context.Context, s *scenario.Scenario, t scenario.Target) error {
@@ -90,8 +105,11 @@ func (r *round) run(ctx context.Context) error {
 		wg.Go(func() { r.drive(running, i) })
 	}
 	wg.Wait()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	r.recorder.EndRound()
-	return ctx.Err()
+	return nil
 }
 
 func (r *round) open(ctx context.Context) error {

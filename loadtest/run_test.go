@@ -136,8 +136,12 @@ warmup = "0s"
 workloads = [
   { name = "aborted", sql = "begin; select 1/0; commit" },
   { name = "ended", sql = "select pg_terminate_backend(pg_backend_pid())" },
+  { name = "unended", sql = "begin; select 1" },
+  { name = "placed", statements = [{ sql = "select 1;\n\nselec 2" }] },
 ]`, pgtest.Shared(t).URL("postgres", "postgres"))
-	for name, want := range map[string]string{"aborted": "22012", "ended": "57P01"} {
+	for name, want := range map[string]string{
+		"aborted": "22012", "ended": "57P01", "unended": "sql: the script ended inside a transaction", "placed": "statements[1], line 3: syntax error",
+	} {
 		if e := r.Find("t1", name).ErrorMessages; len(e) == 0 || e[0].Count < 2 || !strings.Contains(e[0].Message, want) {
 			t.Errorf("%s: %+v, want %s repeated", name, e, want)
 		}
@@ -155,20 +159,23 @@ func (f onLine) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func TestTargetsAlternate(t *testing.T) {
+func TestTargetsAlternateAndAnInterruptKeepsTheEndedTurns(t *testing.T) {
 	t.Parallel()
 	url := pgtest.Shared(t).URL("postgres", "postgres")
 	s := parse(t, "duration = '100ms'\nrounds = 9\nworkloads = [{ name = 'a', rate = 10, clients = 1, sql = 'select' }]", url, url)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	var order string
-	_, err := Run(ctx, s, onLine(func(line string) {
+	r, err := Run(ctx, s, onLine(func(line string) {
 		if order += strings.Fields(line)[4]; order == "t1,t2,t1," {
 			interrupt()
 		}
 	}))
 	if !errors.Is(err, context.Canceled) || order != "t1,t2,t1," {
-		t.Errorf("ran %s: %v", order, err)
+		t.Fatalf("ran %s: %v", order, err)
+	}
+	if r.Passed || r.Stopped != "interrupted" || len(r.Targets) != 2 || r.Targets[0].Rounds != 1 || r.Targets[1].Rounds != 1 {
+		t.Errorf("got %+v", r)
 	}
 }
 

@@ -47,7 +47,7 @@ func TestExampleScenariosSimulate(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"storm", "morning", "large"} {
 		stdout, _ := runHarness(t, exitDone, "loadtest", "--simulate", "--json=-", "../../examples/scenarios/"+name+".toml")
-		if r := decodeReport(t, stdout); !r.Simulated || r.Find("pglanes", "dashboards").Completed == 0 {
+		if r := decodeReport(t, stdout); !strings.Contains(r.Setting, "dashboards in ") || !r.Simulated || r.Find("pglanes", "dashboards").Completed == 0 {
 			t.Errorf("%s: %s", name, stdout)
 		}
 	}
@@ -59,6 +59,9 @@ func TestLoadtestUsageMistakes(t *testing.T) {
 		"did you mean":            {"loadtest", scenarioFile(t, "duraton = '1s'")},
 		"NAME=URL":                {"loadtest", valid, "--target", "postgres://u:hush@localhost/db?sslmode=disable"},
 		"cannot write the report": {"loadtest", valid, "--html", filepath.Join(valid, "report.html")},
+		"would overwrite":         {"loadtest", valid, "--html", filepath.Dir(valid) + "/./scenario.toml"},
+		"the same file":           {"loadtest", valid, "--html", valid + ".out", "--json", filepath.Dir(valid) + "/./scenario.toml.out"},
+		"leave out --target":      {"loadtest", valid, "--simulate", "--target", "a=postgres://localhost"},
 		"needs the proxy's file":  {"loadtest", valid, "--simulate"},
 		"the scale must be":       {"demo", "--scale=0"},
 		"--server needs a URL":    {"calibrate", "--server=u:hush@localhost"},
@@ -103,6 +106,35 @@ groups.etl.max_dop = 1
 	}
 }
 
+func TestTheThrowawayServerIgnoresVariablesMeantForAnother(t *testing.T) {
+	path := scenarioFile(t, "duration = '200ms'\nscale = 0.001\nworkloads = [{ name = 'a', user = 'bi', sql = 'select count(*) from fact_sales' }]")
+	for name, value := range map[string]string{
+		"PGPASSWORD": "another", "PGSSLMODE": "verify-full", "PGCHANNELBINDING": "require", "PGOPTIONS": "-c search_path=elsewhere", "PGTARGETSESSIONATTRS": "standby",
+	} {
+		t.Setenv(name, value)
+	}
+	runHarness(t, exitDone, "loadtest", path)
+}
+
+func TestALostTargetLeavesAReportOfTheOthers(t *testing.T) {
+	t.Parallel()
+	srv := pgtest.Shared(t)
+	doomed := pgtest.Database(t, srv)
+	path := scenarioFile(t, "duration = '100ms'\nworkloads = [{ name = 'a', sql = 'select' }]")
+	var stdout strings.Builder
+	status := run(t.Context(), []string{"loadtest", path, "--target", "kept=" + srv.URL("postgres", "postgres"), "--target", "lost=" + srv.URL("postgres", doomed)},
+		&stdout, writerFunc(func(line []byte) {
+			if strings.HasPrefix(string(line), "Round 1 of 1: lost") {
+				if err := srv.Exec(t.Context(), "postgres", "drop database "+doomed+" with (force)"); err != nil {
+					t.Error(err)
+				}
+			}
+		}))
+	if text := stdout.String(); status != exitFailed || !strings.Contains(text, "Stopped early (target lost: ") || !strings.Contains(text, "1 on kept.") {
+		t.Errorf("exit status %d\n%s", status, text)
+	}
+}
+
 func TestRulesSeeAWorkloadsDatabase(t *testing.T) {
 	t.Parallel()
 	path := scenarioFile(t, `
@@ -142,16 +174,23 @@ func TestCalibratePrintsAValidConfig(t *testing.T) {
 	}
 }
 
-// invitationWatcher is the demo's standard output. It calls itself with the psql line's connection string.
-type invitationWatcher func(connString string)
+// writerFunc calls itself with what is written.
+type writerFunc func(text []byte)
+
+func (f writerFunc) Write(text []byte) (int, error) {
+	f(text)
+	return len(text), nil
+}
 
 var psqlLine = regexp.MustCompile(`psql"? "(.*)"`)
 
-func (f invitationWatcher) Write(text []byte) (int, error) {
-	if m := psqlLine.FindSubmatch(text); m != nil {
-		f(string(m[1]))
+// invitationWatcher is the demo's standard output. It calls invited with the psql line's connection string.
+func invitationWatcher(invited func(connString string)) writerFunc {
+	return func(text []byte) {
+		if m := psqlLine.FindSubmatch(text); m != nil {
+			invited(string(m[1]))
+		}
 	}
-	return len(text), nil
 }
 
 func TestDemoStaysOpenUntilInterrupted(t *testing.T) {

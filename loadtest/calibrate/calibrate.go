@@ -13,6 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
+
+	"pglanes/config"
 )
 
 // Point is the throughput, in scans a second, of a number of concurrent clients.
@@ -64,11 +66,11 @@ set jit = off; set lock_timeout = '1s'; set statement_timeout = '60s'`
 
 // Open connects and picks what to scan. If sql is not empty, that query is run instead.
 func Open(ctx context.Context, url, sql string) (*Calibration, error) {
-	config, err := pgx.ParseConfig(url)
+	parsed, err := pgx.ParseConfig(url)
 	if err != nil {
 		return nil, err
 	}
-	c := &Calibration{config: config, sql: sql, Subject: "your query"}
+	c := &Calibration{config: parsed, sql: sql, Subject: "your query"}
 	c.config.ConnectTimeout = cmp.Or(c.config.ConnectTimeout, 30*time.Second)
 	c.config.RuntimeParams["application_name"] = "pglanes calibrate"
 	err = c.grow(ctx, 1)
@@ -111,7 +113,7 @@ func (c *Calibration) grow(ctx context.Context, clients int) error {
 	for len(c.conns) < clients {
 		conn, err := pgx.ConnectConfig(ctx, c.config)
 		if err != nil {
-			return err
+			return config.ConnectError(err)
 		}
 		c.conns = append(c.conns, conn)
 		if _, err := conn.Exec(ctx, sessionSQL); err != nil {
@@ -176,7 +178,7 @@ func (c *Calibration) throughput(ctx context.Context, clients int, step time.Dur
 			for ; scans[i] == 0 || time.Since(began) < step; scans[i]++ {
 				// The extended protocol takes one statement only, so the query cannot first lift read-only mode.
 				if _, err := conn.PgConn().ExecParams(ctx, c.sql, nil, nil, nil, nil).Close(); err != nil {
-					return err
+					return fmt.Errorf("measuring %s: %w", c.Subject, err)
 				}
 			}
 			return nil

@@ -165,7 +165,7 @@ func (d *Demo) Invitation() string {
 	}
 	host, port, _ := net.SplitHostPort(d.proxy.Addr().String())
 	login := func(database, user string) string {
-		return fmt.Sprintf(`%s "host=%s port=%s dbname=%s user=%s passfile='%s'"`, psql, host, port, database, user, filepath.ToSlash(d.passfile))
+		return fmt.Sprintf(`%s "host=%s port=%s dbname=%s user=%s passfile='%s' password='' sslmode=disable"`, psql, host, port, database, user, filepath.ToSlash(d.passfile))
 	}
 	return fmt.Sprintf(`
 The proxy is still open. Query it as bi, analyst or etl:

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"pglanes/loadtest/result"
@@ -42,6 +43,12 @@ func summarize(r *result.Report) summary {
 		Heading: heading(r),
 		Columns: []string{"workload", "target", "p50", "p95", "p99", "per second", "done", "unfinished", "errors", "share"},
 	}
+	if r.Stopped != "" {
+		s.Notes = append(s.Notes, stopNote(r))
+	}
+	if r.Setting != "" {
+		s.Notes = append(s.Notes, r.Setting)
+	}
 	for i := range r.Targets[0].Workloads {
 		var rows [][]string
 		for _, t := range r.Targets {
@@ -72,7 +79,18 @@ func heading(r *result.Report) string {
 	if r.Simulated {
 		text += ", simulated"
 	}
+	if r.Stopped != "" {
+		text += ", stopped early"
+	}
 	return text
+}
+
+func stopNote(r *result.Report) string {
+	var rounds []string
+	for _, t := range r.Targets {
+		rounds = append(rounds, fmt.Sprintf("%d on %s", t.Rounds, t.Name))
+	}
+	return fmt.Sprintf("Stopped early (%s). The figures are of the rounds that had ended: %s.", r.Stopped, strings.Join(rounds, ", "))
 }
 
 func row(target string, w result.Workload) []string {

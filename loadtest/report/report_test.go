@@ -44,6 +44,7 @@ bi on direct: 1 x bi broke
 No shares for direct: hidden
 
 FAILED  bi on direct: p95 = 50.0 ms, measured 1.50 s
+FAILED  bi on direct: max_errors = 0, measured 1
 ok      bi on pglanes: p95 = 50.0 ms, measured 2.00 ms
 `
 	var got strings.Builder

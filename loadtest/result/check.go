@@ -28,8 +28,8 @@ func (r *Report) judge(thresholds []scenario.Threshold) {
 					j.apply(th)
 				}
 			}
-			// A workload that only ever fails is a broken test, unless the scenario expects errors.
-			if w.Completed == 0 && w.Errors > 0 && !slices.ContainsFunc(j.checks, func(c Check) bool { return c.Key == "max_errors" }) {
+			// The other figures leave errors out, so they prove nothing unless the scenario expects some.
+			if w.Errors > 0 && (w.Completed == 0 || len(j.checks) > 0) && !slices.ContainsFunc(j.checks, func(c Check) bool { return c.Key == "max_errors" }) {
 				j.apply(scenario.Threshold{MaxErrors: new(int64(0))})
 			}
 			r.Checks = append(r.Checks, j.checks...)
@@ -47,7 +47,8 @@ type judge struct {
 
 func (j *judge) apply(th scenario.Threshold) {
 	var p50, p95, p99 *float64
-	if l := j.w.Latency; l != nil {
+	// With nothing completed, a latency is only the time until the round ended.
+	if l := j.w.Latency; j.w.Completed > 0 {
 		p50, p95, p99 = &l.P50, &l.P95, &l.P99
 	}
 	j.check("p50", milliseconds(th.P50), p50, atMost)

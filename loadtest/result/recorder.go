@@ -3,6 +3,7 @@ package result
 import (
 	"cmp"
 	"math"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ type Recorder struct {
 	s         *scenario.Scenario
 	series    []*Series
 	shareNote string
+	ended     Target // the figures of the rounds that have ended
 }
 
 // NewRecorder returns an empty recorder for the named target.
@@ -56,7 +58,7 @@ func (r *Recorder) Workload(i int) *Series { return r.series[i] }
 // NoShares records why the shares of the server are not known.
 func (r *Recorder) NoShares(reason string) { r.shareNote = reason }
 
-// EndRound must follow each round.
+// EndRound must follow each round. One that lacks it is left out of the report.
 func (r *Recorder) EndRound() {
 	for _, se := range r.series {
 		se.mu.Lock()
@@ -66,6 +68,7 @@ func (r *Recorder) EndRound() {
 		se.advance(se.rounds * se.pointsPerRound())
 		se.mu.Unlock()
 	}
+	r.ended = r.target()
 }
 
 // Series gathers one workload's figures on one target. It is safe for concurrent use.
@@ -81,6 +84,7 @@ type Series struct {
 	completed, unfinished, errors int64
 	recentErrors                  int64
 	messages                      []ErrorCount
+	kinds                         []string // of the messages: each without what it quotes
 	timeline                      []Point
 	processSeconds                float64
 
@@ -128,18 +132,19 @@ func (se *Series) Busy(processSeconds float64) {
 	se.processSeconds += processSeconds
 }
 
+// quoted is where the server's messages hold a statement's values.
+var quoted = regexp.MustCompile(`"[^"]*"`)
+
 func (se *Series) fail(message string) {
 	se.errors++
 	se.recentErrors++
-	i := slices.IndexFunc(se.messages, func(e ErrorCount) bool { return e.Message == message })
+	kind := quoted.ReplaceAllLiteralString(message, "")
+	if !slices.Contains(se.kinds, kind) && len(se.kinds) >= distinctErrors {
+		message, kind = "(other errors)", ""
+	}
+	i := slices.Index(se.kinds, kind)
 	if i < 0 {
-		if len(se.messages) == distinctErrors {
-			message = "(other errors)"
-		}
-		if len(se.messages) <= distinctErrors {
-			se.messages = append(se.messages, ErrorCount{Message: message})
-		}
-		i = len(se.messages) - 1
+		i, se.kinds, se.messages = len(se.kinds), append(se.kinds, kind), append(se.messages, ErrorCount{Message: message})
 	}
 	se.messages[i].Count++
 }
@@ -162,22 +167,25 @@ func percentile(h *hdrhistogram.Histogram, p float64) float64 {
 }
 
 func (r *Recorder) target() Target {
-	t := Target{Name: r.name, ShareNote: r.shareNote}
+	t := Target{Name: r.name, Rounds: r.series[0].rounds, ShareNote: r.shareNote}
 	var busy float64
 	for _, se := range r.series {
 		busy += se.processSeconds
+	}
+	if busy == 0 {
+		t.ShareNote = cmp.Or(t.ShareNote, "no statement was seen at work on the server; make duration longer")
 	}
 	for _, se := range r.series {
 		out := Workload{
 			Name: se.w.Name, Completed: se.completed, Unfinished: se.unfinished, Errors: se.errors,
 			Throughput:    float64(se.completed) / se.atWork.Seconds(),
-			ErrorMessages: se.messages, Timeline: se.timeline,
+			ErrorMessages: slices.Clone(se.messages), Timeline: se.timeline,
 		}
 		slices.SortStableFunc(out.ErrorMessages, func(a, b ErrorCount) int { return cmp.Compare(b.Count, a.Count) })
 		if h := se.all; h.TotalCount() > 0 {
 			out.Latency = &Latency{h.Mean() / 1000, percentile(h, 50), percentile(h, 95), percentile(h, 99), percentile(h, 100)}
 		}
-		if r.shareNote == "" && busy > 0 {
+		if t.ShareNote == "" {
 			out.Share = new(100 * se.processSeconds / busy)
 			out.Processes = new(se.processSeconds / (float64(se.rounds) * r.s.Duration.Seconds()))
 		}
@@ -186,11 +194,13 @@ func (r *Recorder) target() Target {
 	return t
 }
 
-// New builds the report from recorders that have had all of the scenario's rounds, and judges it.
+// New builds the report of the rounds that have ended, and judges it. The first recorder must have had the most.
 func New(s *scenario.Scenario, started time.Time, recorders []*Recorder) *Report {
 	r := &Report{Scenario: s.Name, Started: started.Truncate(time.Second), Rounds: s.Rounds, RoundSeconds: s.Duration.Seconds()}
 	for _, rec := range recorders {
-		r.Targets = append(r.Targets, rec.target())
+		if rec.ended.Rounds > 0 {
+			r.Targets = append(r.Targets, rec.ended)
+		}
 	}
 	for i := range r.Targets[0].Workloads[0].Timeline {
 		r.Seconds = append(r.Seconds, (time.Duration(i+1) * interval(s)).Round(time.Millisecond).Seconds())

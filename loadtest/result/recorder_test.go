@@ -99,3 +99,37 @@ func TestVerdict(t *testing.T) {
 		t.Error("a workload that only failed passed")
 	}
 }
+
+func TestAThresholdNeedsStatementsThatSucceed(t *testing.T) {
+	for name, c := range map[string]struct {
+		record func(*Series)
+		passes bool
+	}{
+		"all well": {func(se *Series) { se.Record(time.Second, time.Second+ms, "") }, true},
+		"an outage": {func(se *Series) {
+			se.Record(time.Second, time.Second+ms, "")
+			se.Record(time.Second, 2*time.Second, "connection refused")
+		}, false},
+		"a hang": {func(se *Series) { se.Record(time.Second, Never, "") }, false},
+	} {
+		s := twoWorkloads(scenario.Threshold{Workload: "a", P99: new(time.Minute)})
+		rec := NewRecorder(s, "x")
+		c.record(rec.Workload(0))
+		rec.EndRound()
+		if r := New(s, time.Now(), []*Recorder{rec}); r.Passed != c.passes {
+			t.Errorf("%s: %+v", name, r.Checks)
+		}
+	}
+}
+
+func TestErrorsThatDifferInAValueCountTogether(t *testing.T) {
+	s := twoWorkloads()
+	rec := NewRecorder(s, "x")
+	for i := range 50 {
+		rec.Workload(0).Record(time.Second, time.Second, fmt.Sprintf(`invalid input: "%d"`, i))
+	}
+	rec.EndRound()
+	if got := New(s, time.Now(), []*Recorder{rec}).Find("x", "a").ErrorMessages; len(got) != 1 || got[0] != (ErrorCount{`invalid input: "0"`, 50}) {
+		t.Errorf("got %+v", got)
+	}
+}

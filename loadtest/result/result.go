@@ -17,11 +17,20 @@ type Report struct {
 	Targets []Target  `json:"targets"`
 	Checks  []Check   `json:"checks"`
 	Passed  bool      `json:"passed"`
+	// Stopped says why the test ended before all its turns had.
+	Stopped string `json:"stopped,omitempty"`
+	// Setting says what a simulation assumed.
+	Setting string `json:"setting,omitempty"`
 }
+
+// Stop marks the report of a test that ended early, which cannot pass.
+func (r *Report) Stop(reason string) { r.Stopped, r.Passed = reason, false }
 
 // Target is how the workloads fared on one target.
 type Target struct {
 	Name string `json:"name"`
+	// Rounds is how many its figures cover.
+	Rounds int `json:"rounds"`
 	// ShareNote says why shares could not be measured.
 	ShareNote string     `json:"share_note,omitempty"`
 	Workloads []Workload `json:"workloads"`
@@ -55,7 +64,7 @@ type Latency struct {
 	Max  float64 `json:"max"`
 }
 
-// ErrorCount is how often one error happened.
+// ErrorCount is how often one error happened. Message is the first of those that differ only in what they quote.
 type ErrorCount struct {
 	Message string `json:"message"`
 	Count   int64  `json:"count"`

@@ -63,7 +63,7 @@ func (b *Sandbox) load(ctx context.Context, scale float64) error {
 	if err := b.Exec(ctx, Database, "set role "+owner+";"+star.Schema); err != nil {
 		return err
 	}
-	if err := loadtest.Load(ctx, filepath.Join(b.Dir(), star.LoadPlan), b.URL(owner, Database)); err != nil {
+	if err := loadtest.Load(ctx, filepath.Join(b.Dir(), star.LoadPlan), b.FirmURL(b.Addr(), owner, Database)); err != nil {
 		return err
 	}
 	// Otherwise autovacuum would do this in the middle of the first target's turn.
@@ -90,9 +90,11 @@ func (b *Sandbox) Prepare(ctx context.Context, s *scenario.Scenario) error {
 }
 
 // ControlURL is the login for a proxy's control connection.
-func (b *Sandbox) ControlURL() string { return b.URL(throwaway.Superuser, throwaway.Superuser) }
+func (b *Sandbox) ControlURL() string {
+	return b.FirmURL(b.Addr(), throwaway.Superuser, throwaway.Superuser)
+}
 
 // Target reaches the star schema at addr: the server's own address, or that of something in front of it.
 func (b *Sandbox) Target(name, addr string) scenario.Target {
-	return scenario.Target{Name: name, URL: b.URLAt(addr, owner, Database), Monitor: b.ControlURL()}
+	return scenario.Target{Name: name, URL: b.FirmURL(addr, owner, Database), Monitor: b.ControlURL(), OnePassword: true}
 }

@@ -75,7 +75,7 @@ func Parse(name, text string, opts Options) (*Scenario, error) {
 }
 
 func build(path string, f *file, opts Options) (*Scenario, error) {
-	r := reader{opts: opts, s: &Scenario{Path: path}}
+	r := reader{opts: opts, s: &Scenario{Path: path, Files: []string{path}}}
 	r.top(f)
 	r.targets(f.Targets)
 	r.require(len(f.Workloads) > 0, "workloads", "there is no workload", "add a [[workloads]] table")
@@ -104,6 +104,19 @@ func (r *reader) require(ok bool, key, problem, fix string) {
 	}
 }
 
+// file resolves a path that the scenario names, if it names one.
+func (r *reader) file(name string) string {
+	path := config.Beside(r.s.Path, name)
+	if name != "" {
+		r.s.Files = append(r.s.Files, path)
+	}
+	return path
+}
+
+func (r *reader) unreadable(key string, err error) {
+	r.require(false, key, err.Error(), "paths are relative to the scenario")
+}
+
 func within[T int | float64 | time.Duration](r *reader, key string, v, low, high T) T {
 	r.require(v >= low && v <= high, key, fmt.Sprintf("%v is out of range", v), fmt.Sprintf("use %v to %v", low, high))
 	return v
@@ -126,7 +139,7 @@ func (r *reader) top(f *file) {
 	s.Rounds = within(r, "rounds", valueOr(f.Rounds, 1), 1, maxRounds)
 	s.Seed = uint64(f.Seed)
 	s.Scale = within(r, "scale", valueOr(f.Scale, 1), star.MinScale, star.MaxScale)
-	s.Config = config.Beside(r.s.Path, f.Config)
+	s.Config = r.file(f.Config)
 	s.Cores = within(r, "cores", f.Cores, 0, maxClients)
 	r.require(s.Config != "" || !r.opts.Simulate, "config", "a simulation needs the proxy's file", `add config = "pglanes.toml"`)
 }

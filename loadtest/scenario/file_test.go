@@ -18,6 +18,7 @@ func load(t *testing.T, text string, opts Options) (*Scenario, error) {
 	for name, text := range map[string]string{
 		"test.toml":   text,
 		"windows.sql": "\ufeff\\set id random(1, 9)\r\nselect :id;\r\n",
+		"append.toml": "name = 'p'\nfacts = [{ table = 't', files = 't.csv', mode = 'append' }]",
 		"bad.sql":     "select 1;\nselect :nothing;\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
@@ -68,6 +69,9 @@ func TestMistakes(t *testing.T) {
 		head + "file = 'bad.sql'":             "bad.sql:2: :nothing is not defined",
 		head + "file = 'none.sql'":            "workloads[1].file",
 		head + "load = 'p.toml'\nclients = 2": "runs once at a time",
+		head + "load = 'none.toml'":           "test.toml:3: workloads[1].load",
+		head + "load = 'append.toml'":         "test.toml:3: workloads[1].load: the plan appends to t",
+		head + "load = 'bad.sql'":             "bad.sql:1",
 		valid + valid:                         `test.toml:5: workloads[2].name: "a" is used twice`,
 		valid + "client = 2":                  "clients",
 		valid + "clients = 0":                 "0 is out of range",

@@ -22,6 +22,8 @@ const StarRefresh = "star"
 type Scenario struct {
 	Path string
 	Name string
+	// Files are Path and the files that it names.
+	Files []string
 	// Each round runs on each target for Warmup and then Duration. Only Duration is measured.
 	Duration, Warmup time.Duration
 	Rounds           int
@@ -42,6 +44,8 @@ type Target struct {
 	Monitor string `toml:"monitor"`
 	// Databases renames workloads' databases, for a target that does not know the proxy's services.
 	Databases map[string]string `toml:"databases"`
+	// OnePassword means that every user has the password of URL, whatever the environment says.
+	OnePassword bool `toml:"-"`
 }
 
 // Protocol is how statements are sent; the values are those of pgbench's -M.
@@ -74,6 +78,7 @@ type Workload struct {
 // Statement is one of the things that a workload runs.
 type Statement struct {
 	Script *script.Script // nil if only a time is stated
+	Place  string         // where the script is written, for errors
 	Weight float64
 	// Time and DOP say, for a simulation, how long it takes on an idle server, and with how many processes.
 	Time time.Duration

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// AfterError is a closed-loop client's pause after a failure, which keeps it from spinning.
+// AfterError is a closed-loop client's pause when failures follow one another, which keeps it from spinning.
 const AfterError = 10 * time.Millisecond
 
 // Random is one client's random stream. It does not depend on the target, so every target meets the same work.

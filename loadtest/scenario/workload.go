@@ -68,15 +68,11 @@ func (r *reader) workload(key string, f fileWorkload) {
 	}
 	for i, st := range f.Statements {
 		r.statement(index(key+".statements", i), st, f, w)
+		w.Statements[i].Place = cmp.Or(st.File, index("statements", i))
 	}
 
 	if f.Load != "" {
-		r.require(w.Clients == 1, key+".clients", "a load plan runs once at a time", "remove clients; the plan's parallel sets its connections")
-		r.require(f.Load != StarRefresh || len(r.s.Targets) == 0 || r.opts.Simulate, key+".load",
-			`"star" works only on the built-in server`, "give the path of a load plan")
-		if f.Load != StarRefresh {
-			w.Load = config.Beside(r.s.Path, f.Load)
-		}
+		r.load(key, w)
 	}
 	r.s.Workloads = append(r.s.Workloads, w)
 }
@@ -102,6 +98,7 @@ func (r *reader) statement(key string, f fileStatement, fw fileWorkload, w *Work
 		Weight: within(r, key+".weight", valueOr(f.Weight, 1), 1e-9, 1e9),
 		Time:   within(r, key+".time", time.Duration(f.Time), 0, maxDuration),
 		DOP:    within(r, key+".dop", cmp.Or(f.DOP, 1), 1, 1024),
+		Place:  cmp.Or(f.File, "sql"),
 	}
 	hasSQL := f.SQL != "" || f.File != ""
 	r.require(f.SQL == "" || f.File == "", key, "has both sql and file", "keep one")
@@ -124,13 +121,13 @@ func (r *reader) script(key string, f fileStatement, vars script.Variables) *scr
 		r.require(err == nil, key+".sql", fmt.Sprint(err), "")
 		return s
 	}
-	path := config.Beside(r.s.Path, f.File)
+	path := r.file(f.File)
 	text, err := os.ReadFile(path)
 	if err == nil {
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
 	if err != nil {
-		r.require(false, key+".file", err.Error(), "paths are relative to the scenario")
+		r.unreadable(key+".file", err)
 		return nil
 	}
 	s, err := script.Parse(string(text), vars)

@@ -22,14 +22,18 @@ type scanner struct {
 	script *Script
 	rest   string
 	line   int
+	draft
+}
 
-	// The statement so far.
-	sql      strings.Builder
-	parts    []string
-	slots    []int
-	started  bool // it has more than white space and comments
-	brackets int  // inside [ ], a colon may be a slice's
-	parens   int  // inside ( ), a semicolon ends nothing
+// draft is the statement so far.
+type draft struct {
+	sql         strings.Builder
+	parts       []string
+	slots       []int
+	begins      int    // its line; 0 while it has only white space and comments
+	first, last string // tokens
+	brackets    int    // inside [ ], a colon may be a slice's
+	parens      int    // inside ( ), a semicolon ends nothing
 }
 
 func (sc *scanner) scan() error {
@@ -98,18 +102,27 @@ func (sc *scanner) take(tok string) error {
 		return nil
 	case len(tok) > 1 && tok[0] == ':' && tok != "::":
 		if slot := slices.Index(sc.script.names, tok[1:]); slot >= 0 {
-			sc.parts, sc.slots, sc.started = append(sc.parts, sc.sql.String()), append(sc.slots, slot), true
+			sc.note(tok)
+			sc.parts, sc.slots = append(sc.parts, sc.sql.String()), append(sc.slots, slot)
 			sc.sql.Reset()
 			return nil
 		}
 		if sc.brackets == 0 {
 			return &Error{sc.line, undefined(tok[1:]).Error()}
 		}
+	case sc.last == ":" && sc.brackets == 0 && slices.Contains(sc.script.names, strings.Trim(tok, "'")):
+		return &Error{sc.line, fmt.Sprintf("write :%s without quotes; a text is quoted for you", strings.Trim(tok, "'"))}
+	case strings.EqualFold(tok, "stdin") && strings.EqualFold(sc.first+" "+sc.last, "copy from") && sc.parens == 0:
+		return &Error{sc.line, "a script has no data for COPY FROM STDIN; use a workload with a load plan"}
 	case strings.HasSuffix(tok, "'"):
 		// pgbench would replace it, so leaving it silently would run different SQL.
 		for _, use := range variableUse.FindAllString(tok, -1) {
-			if slices.Contains(sc.script.names, use[1:]) {
-				return &Error{sc.line, fmt.Sprintf("%s is not replaced inside quotes; move it out, as in %[1]s * interval '1 day'", use)}
+			if slot := slices.Index(sc.script.names, use[1:]); slot >= 0 {
+				example := "as in " + use + " * interval '1 day'"
+				if sc.script.initial[slot].kind == textKind {
+					example = "since a text is quoted for you"
+				}
+				return &Error{sc.line, fmt.Sprintf("%s is not replaced inside quotes; move it out, %s", use, example)}
 			}
 		}
 	case tok == "[":
@@ -121,19 +134,25 @@ func (sc *scanner) take(tok string) error {
 	case tok == ")":
 		sc.parens = max(0, sc.parens-1)
 	}
-	sc.started = true
+	sc.note(tok)
 	sc.sql.WriteString(tok)
 	return nil
 }
 
+// note follows a token of the statement that is neither white space nor a comment.
+func (sc *scanner) note(tok string) {
+	if sc.last = tok; sc.begins == 0 {
+		sc.begins, sc.first = sc.line, tok
+	}
+}
+
 func (sc *scanner) endStatement() {
-	if sc.started {
+	if sc.begins > 0 {
 		parts := append(sc.parts, sc.sql.String()) //nolint:gocritic // sc.parts is dropped below
 		parts[0] = strings.TrimLeft(parts[0], " \t\r\n")
-		sc.script.steps = append(sc.script.steps, step{statement: newStatement(parts, sc.slots)})
+		sc.script.steps = append(sc.script.steps, step{line: sc.begins, statement: newStatement(parts, sc.slots)})
 	}
-	sc.sql.Reset()
-	sc.parts, sc.slots, sc.started, sc.brackets, sc.parens = nil, nil, false, 0, 0
+	sc.draft = draft{}
 }
 
 func undefined(name string) error {

@@ -137,7 +137,17 @@ type Client struct {
 // NewClient returns the client with the given :client_id, which draws from random.
 func NewClient(id int, random *rand.Rand) *Client { return &Client{id: id, random: random} }
 
-// Run runs the script once, and stops at the first error.
+// Failure is the error of one of a script's steps, as it runs.
+type Failure struct {
+	Line int
+	Err  error
+}
+
+func (f *Failure) Error() string { return fmt.Sprintf("line %d: %v", f.Line, f.Err) }
+
+func (f *Failure) Unwrap() error { return f.Err }
+
+// Run runs the script once, and stops at the first error, which is a *Failure.
 func (c *Client) Run(s *Script, session Session) error {
 	c.values = append(c.values[:0], s.initial...)
 	c.values[clientSlot] = integer(int64(c.id))
@@ -146,7 +156,7 @@ func (c *Client) Run(s *Script, session Session) error {
 	}
 	for _, st := range s.steps {
 		if err := c.take(st, session); err != nil {
-			return err
+			return &Failure{st.line, err}
 		}
 	}
 	return nil
@@ -158,7 +168,7 @@ func (c *Client) take(st step, session Session) error {
 	}
 	v, err := st.expr(c)
 	if err != nil {
-		return &Error{st.line, err.Error()}
+		return err
 	}
 	if st.unit != 0 {
 		return session.Sleep(time.Duration(v.float() * float64(st.unit)))

@@ -3,6 +3,7 @@ package simulate
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"pglanes/config"
@@ -53,6 +54,15 @@ func newGovernor(r *round, cfg *config.Config) (*governor, error) {
 		}
 	}
 	return g, nil
+}
+
+// groups says which group the rules gave each workload.
+func (g *governor) groups() string {
+	var list []string
+	for i, cl := range g.classes {
+		list = append(list, g.r.workloads[i].Name+" in "+cl.group)
+	}
+	return strings.Join(list, ", ")
 }
 
 func shape(w *workload, statement int) uint64 { return uint64(w.index)<<32 | uint64(statement+1) }

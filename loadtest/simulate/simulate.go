@@ -27,11 +27,13 @@ func Run(ctx context.Context, s *scenario.Scenario) (*result.Report, error) {
 	started := time.Now()
 	cores := cmp.Or(s.Cores, cfg.Capacity().Slots)
 	direct, proxied := result.NewRecorder(s, scenario.Direct), result.NewRecorder(s, scenario.Proxied)
+	var gov *governor
 	for n := range s.Rounds {
 		governed := newRound(s, n, cores, proxied)
-		if governed.gate, err = newGovernor(governed, cfg); err != nil {
+		if gov, err = newGovernor(governed, cfg); err != nil {
 			return nil, err
 		}
+		governed.gate = gov
 		free := newRound(s, n, cores, direct)
 		free.gate = openGate{free}
 		for _, r := range []*round{governed, free} {
@@ -42,6 +44,7 @@ func Run(ctx context.Context, s *scenario.Scenario) (*result.Report, error) {
 	}
 	report := result.New(s, started, []*result.Recorder{direct, proxied})
 	report.Simulated = true
+	report.Setting = fmt.Sprintf("Simulated with cores = %d and slots = %d. Groups: %s.", cores, cfg.Capacity().Slots, gov.groups())
 	return report, nil
 }
 

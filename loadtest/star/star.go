@@ -8,6 +8,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -114,6 +115,9 @@ func (g *generator) file(name string, write func(*bufio.Writer)) {
 		return
 	}
 	f, err := os.OpenFile(filepath.Join(g.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		err = fmt.Errorf("%w; name a new folder, or empty this one", err)
+	}
 	if err != nil {
 		g.err = err
 		return

@@ -91,6 +91,11 @@ func (s *Server) URLAt(addr, user, database string) string {
 	return u.String()
 }
 
+// FirmURL is URLAt with the parameters that a user's PG variables, meant for another server, must not change.
+func (s *Server) FirmURL(addr, user, database string) string {
+	return s.URLAt(addr, user, database) + "?sslmode=prefer&channel_binding=prefer&target_session_attrs=any&options="
+}
+
 // SocketDir holds the server's Unix socket.
 func (s *Server) SocketDir() string { return s.dir }
 
@@ -122,7 +127,7 @@ func (s *Server) logFile() string { return filepath.Join(s.dir, "server.log") }
 
 // Exec runs SQL as the superuser, on a connection of its own.
 func (s *Server) Exec(ctx context.Context, database, sql string) error {
-	conn, err := pgx.Connect(ctx, s.URL(Superuser, database))
+	conn, err := pgx.Connect(ctx, s.FirmURL(s.Addr(), Superuser, database))
 	if err != nil {
 		return err
 	}

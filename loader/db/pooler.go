@@ -19,13 +19,22 @@ func (s Server) refuseSharedBackend(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil || first == strconv.FormatUint(uint64(conn.PgConn().PID()), 10) {
 		return err // a pooler makes up the PID that it tells its clients
 	}
-	// Such a pool either hands the same backend to another client, or passes its backends round.
-	other := s.anotherPID(ctx)
-	again, err := backendPID(ctx, conn)
-	if err == nil && (other == first || again != first) {
-		return errPooled
+	// Such a pool either hands the same backend to another client, or passes its backends round. One look may miss that.
+	const looks = 3
+	for range looks {
+		other := s.anotherPID(ctx)
+		for range 2 {
+			if again, err := backendPID(ctx, conn); err != nil {
+				return err
+			} else if other == first || again != first {
+				return errPooled
+			}
+		}
+		if other == "" {
+			break
+		}
 	}
-	return err
+	return nil
 }
 
 // anotherPID returns the backend of a new connection, or "" if there is no room for one.

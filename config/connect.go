@@ -3,6 +3,10 @@ package config
 import (
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 )
 
 // ConnectError words a failure to connect for a user. The driver tries with TLS and then without, and
@@ -27,3 +31,11 @@ func (e connectError) Error() string {
 }
 
 func (e connectError) Unwrap() error { return e.error }
+
+// CancelOnServer has a statement cancelled on the server when its context ends, where the driver would
+// only hang up and leave it running. The connection is closed if it takes longer than grace to stop.
+func CancelOnServer(c *pgconn.Config, grace time.Duration) {
+	c.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: grace}
+	}
+}

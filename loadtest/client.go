@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 
 	"pglanes/config"
 	"pglanes/loadtest/pgurl"
@@ -55,9 +54,15 @@ func workloadURL(t scenario.Target, w *scenario.Workload) string {
 		return url
 	}
 	url = pgurl.With(url, "user", w.User)
-	// The URL's password is another user's, so this user's own entry in the password file comes first.
-	if own, err := pgconn.ParseConfig(pgurl.WithoutPassword(url)); err == nil && own.Password != "" && !t.OnePassword {
-		return pgurl.WithoutPassword(url)
+	if t.OnePassword {
+		return url
+	}
+	// The URL's password is another user's, and the environment's may be. An empty one makes way for the password file.
+	bare := pgurl.WithoutPassword(url)
+	for _, own := range []string{pgurl.With(bare, "password", ""), bare} {
+		if cfg, err := pgconn.ParseConfig(own); err == nil && cfg.Password != "" {
+			return own
+		}
 	}
 	return url
 }
@@ -82,9 +87,7 @@ func connect(ctx context.Context, url string) (*pgconn.PgConn, error) {
 		conn, err := dial(ctx, network, address)
 		return socket.Quick(conn), err
 	}
-	cfg.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelGrace}
-	}
+	config.CancelOnServer(cfg, cancelGrace)
 	conn, err := pgconn.ConnectConfig(ctx, cfg)
 	return conn, config.ConnectError(err)
 }
@@ -104,6 +107,7 @@ type sqlClient struct {
 
 	conn     *pgconn.PgConn
 	prepared map[*script.Statement]string
+	names    int
 }
 
 func (c *sqlClient) connect(ctx context.Context) error {
@@ -157,7 +161,9 @@ func (s session) Run(st *script.Statement, variables *script.Client) (err error)
 	case scenario.Prepared:
 		name, ok := s.prepared[st]
 		if !ok {
-			name = "s" + strconv.Itoa(len(s.prepared))
+			// A pooler may keep the name of one that failed.
+			s.names++
+			name = "s" + strconv.Itoa(s.names)
 			if _, err := s.conn.Prepare(s.ctx, name, st.Text, nil); err != nil {
 				return err
 			}

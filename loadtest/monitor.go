@@ -29,6 +29,7 @@ where datid is not null and pid <> pg_backend_pid()
 // so that the figure means the same for every kind of target.
 type monitor struct {
 	round  *round
+	url    string
 	conn   *pgconn.PgConn
 	byPID  map[string]int // workload by backend
 	logins []login        // by workload
@@ -51,9 +52,9 @@ func newMonitor(ctx context.Context, r *round) *monitor {
 			}
 		}
 	}
-	url := workloadURL(scenario.Target{URL: cmp.Or(r.target.Monitor, r.target.URL)}, &scenario.Workload{Application: "pglanes loadtest"})
+	m.url = workloadURL(scenario.Target{URL: cmp.Or(r.target.Monitor, r.target.URL)}, &scenario.Workload{Application: "pglanes loadtest"})
 	var err error
-	if m.conn, err = connect(ctx, url); err != nil {
+	if m.conn, err = connect(ctx, m.url); err != nil {
 		m.giveUp(err)
 	}
 	return m
@@ -77,7 +78,12 @@ func (m *monitor) run(ctx context.Context) {
 	last := m.round.s.Warmup
 	for sleep(ctx, last+sampleEvery/2+rand.N(sampleEvery)-m.round.now()) {
 		now := m.round.now()
-		if err := m.sample(ctx, now-last); err != nil && ctx.Err() == nil {
+		if m.conn.IsClosed() {
+			// The server may be restarting, and nothing is at work on it meanwhile.
+			if conn, err := connect(ctx, m.url); err == nil {
+				m.conn = conn
+			}
+		} else if err := m.sample(ctx, now-last); err != nil && ctx.Err() == nil && !m.conn.IsClosed() {
 			m.giveUp(err)
 			return
 		}

@@ -20,7 +20,7 @@ func (r *round) drive(ctx context.Context, i int) {
 	var wg sync.WaitGroup
 	for _, c := range r.clients[i] {
 		wg.Go(func() {
-			failing := false
+			var brake scenario.Brake
 			for due, ok := schedule.Next(0); ok; due, ok = schedule.Next(r.now()) {
 				if !sleep(ctx, due-r.now()) {
 					series.Record(due, result.Never, "")
@@ -28,10 +28,12 @@ func (r *round) drive(ctx context.Context, i int) {
 				}
 				err := c.run(ctx)
 				series.Record(due, r.now(), describe(err))
-				if err != nil && failing && w.Rate == 0 {
-					sleep(ctx, scenario.AfterError)
+				if _, ok := errors.AsType[*pgconn.ConnectError](err); ok && ctx.Err() == nil {
+					r.shutOut.Store(true)
 				}
-				failing = err != nil
+				if w.Rate == 0 {
+					sleep(ctx, brake.Pause(err != nil))
+				}
 			}
 		})
 	}

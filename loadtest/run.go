@@ -18,6 +18,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,12 +40,18 @@ func Run(ctx context.Context, s *scenario.Scenario, progress io.Writer) (*result
 		}
 		recorders = append(recorders, result.NewRecorder(s, t.Name))
 	}
+	ended := false // has any turn
 	for n := range s.Rounds {
 		for i, t := range s.Targets {
 			fmt.Fprintf(progress, "Round %d of %d: %s, for %v\n", n+1, s.Rounds, t.Name, s.Warmup+s.Duration)
 			r := round{s: s, number: n, target: t, recorder: recorders[i]}
-			if err := r.run(ctx); err != nil {
-				if err = fmt.Errorf("target %s: %w", t.Name, cmp.Or(ctx.Err(), err)); n+i == 0 {
+			err := r.run(ctx)
+			ended = ended || err == nil
+			if err == nil && r.shutOut.Load() {
+				err = checkTarget(ctx, s, t) // it may have no later turn to show that it is gone
+			}
+			if err != nil {
+				if err = fmt.Errorf("target %s: %w", t.Name, cmp.Or(ctx.Err(), err)); !ended {
 					return nil, err
 				}
 				report := result.New(s, started, recorders)
@@ -83,6 +90,7 @@ type round struct {
 
 	clients [][]client // by workload
 	began   time.Time
+	shutOut atomic.Bool // a client has failed to connect again
 }
 
 // connecting bounds the logins in progress, which cost the server far more than statements do.

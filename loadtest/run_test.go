@@ -195,8 +195,9 @@ func TestAWorkloadsOwnPasswordComesFirst(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("PGPASSFILE", passfile)
-	t.Setenv("PGPASSWORD", "")
-	for user, want := range map[string]string{"": "common", "bi": "own", "etl": "common"} {
+	for _, c := range [][3]string{{"", "", "common"}, {"", "bi", "own"}, {"", "etl", "common"}, {"env", "bi", "own"}, {"env", "etl", "env"}} {
+		t.Setenv("PGPASSWORD", c[0])
+		user, want := c[1], c[2]
 		cfg, err := pgconn.ParseConfig(workloadURL(scenario.Target{URL: "postgres://admin:common@localhost"}, &scenario.Workload{User: user}))
 		if err != nil || cfg.Password != want {
 			t.Errorf("user %q: %v, want the password %q", user, err, want)
@@ -266,5 +267,46 @@ facts = [{ table = "sales", files = "sales.csv", mode = "replace" }]`), 0o644))
 	interrupt()
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+	var realRuns, leftovers int
+	err = conn.QueryRow(t.Context(), "select (select count(*) from pglanes.runs where plan = 'sales'), (select count(*) from pglanes.tables)").Scan(&realRuns, &leftovers)
+	if err != nil || realRuns+leftovers > 0 {
+		t.Errorf("%d runs under the plan's own name, and %d tables left: %v", realRuns, leftovers, err)
+	}
+}
+
+func TestALoadWorkloadSetsOffNoAlert(t *testing.T) {
+	t.Parallel()
+	srv := pgtest.Shared(t)
+	url := srv.URL("postgres", pgtest.Database(t, srv))
+	plan := filepath.Join(t.TempDir(), "plan.toml")
+	err := os.WriteFile(plan, []byte(`name = "p"
+steps = [{ name = "fail", sql = "select 1/0" }]
+on_error = [{ sql = "create table alerted ()" }]`), 0o644)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := Load(t.Context(), plan, url); err == nil || !strings.Contains(err.Error(), "division by zero") {
+		t.Errorf("got %v", err)
+	}
+	var alerted bool
+	if err := pgtest.Connect(t, url).QueryRow(t.Context(), "select to_regclass('alerted') is not null").Scan(&alerted); err != nil || alerted {
+		t.Errorf("on_error ran: %v", err)
+	}
+}
+
+func TestATargetLostInItsLastTurnFailsTheTest(t *testing.T) {
+	t.Parallel()
+	srv := pgtest.Shared(t)
+	pgtest.Role(t, srv, "doomed")
+	if err := srv.Exec(t.Context(), "postgres", "alter role doomed superuser login"); err != nil {
+		t.Fatal(err)
+	}
+	s := parse(t, `duration = "3s"
+warmup = "0s"
+workloads = [{ name = "a", sql = "alter role doomed nologin; select pg_terminate_backend(pg_backend_pid())" }]
+thresholds = [{ max_errors = 1000000 }]`, srv.URL("doomed", "postgres"))
+	if r, err := Run(t.Context(), s, io.Discard); err == nil || r == nil || r.Passed || !strings.Contains(r.Stopped, "not permitted to log in") {
+		t.Errorf("got %v, %+v", err, r)
 	}
 }

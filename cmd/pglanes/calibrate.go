@@ -33,18 +33,20 @@ seconds at each step: run it at a quiet time, against the server and not the pro
 			if step <= 0 || maxClients < 1 {
 				return usagef("--step and --max-clients must be above zero")
 			}
-			c, err := calibrate.Open(cmd.Context(), server, sql)
+			ctx, stop := untilHangup(cmd.Context())
+			defer stop()
+			c, err := calibrate.Open(ctx, server, sql)
 			if err != nil {
 				return err
 			}
 			defer c.Close()
-			curve, err := c.Measure(cmd.Context(), step, maxClients, func(curve calibrate.Curve) {
+			curve, err := c.Measure(ctx, step, maxClients, func(curve calibrate.Curve) {
 				fmt.Fprintf(cmd.ErrOrStderr(), "Measured concurrency %d\n", curve[len(curve)-1].Clients)
 			})
 			if err != nil {
 				return err
 			}
-			starter := calibrate.Starter{Server: server, Subject: c.Subject, Curve: curve, NoCPU: cgroup.Check(cmd.Context(), server)}
+			starter := calibrate.Starter{Server: server, Subject: c.Subject, Curve: curve, NoCPU: cgroup.Check(ctx, server)}
 			_, err = io.WriteString(cmd.OutOrStdout(), starter.String())
 			return err
 		},

@@ -50,7 +50,9 @@ The exit status is 1 if a threshold is missed.`,
 			if err := output.check(s.Files...); err != nil {
 				return err
 			}
-			r, err := runScenario(cmd.Context(), s, opts.Simulate, cmd.ErrOrStderr())
+			ctx, stop := untilHangup(cmd.Context())
+			defer stop()
+			r, err := runScenario(ctx, s, opts.Simulate, cmd.ErrOrStderr())
 			if r != nil {
 				err = errors.Join(err, output.write(cmd.OutOrStdout(), r))
 			}

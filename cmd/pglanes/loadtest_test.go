@@ -110,6 +110,7 @@ func TestTheThrowawayServerIgnoresVariablesMeantForAnother(t *testing.T) {
 	path := scenarioFile(t, "duration = '200ms'\nscale = 0.001\nworkloads = [{ name = 'a', user = 'bi', sql = 'select count(*) from fact_sales' }]")
 	for name, value := range map[string]string{
 		"PGPASSWORD": "another", "PGSSLMODE": "verify-full", "PGCHANNELBINDING": "require", "PGOPTIONS": "-c search_path=elsewhere", "PGTARGETSESSIONATTRS": "standby",
+		"PGSSLROOTCERT": "system", "PGSSLNEGOTIATION": "direct", "PGREQUIREAUTH": "md5", "PGSSLCERT": "missing.crt",
 	} {
 		t.Setenv(name, value)
 	}

@@ -30,6 +30,15 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
+// untilHangup also ends ctx when the terminal goes, unless under nohup. It is for
+// commands whose statements would otherwise run on with nobody to stop them.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
+}
+
 // usageError is a mistake on the command line that only a subcommand can see.
 type usageError struct{ error }
 

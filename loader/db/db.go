@@ -12,8 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"pglanes/config"
@@ -51,9 +49,7 @@ func Parse(url string) (Server, error) {
 		conn.ConnectTimeout = 30 * time.Second
 	}
 	conn.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
-	conn.BuildContextWatcherHandler = func(pg *pgconn.PgConn) ctxwatch.Handler {
-		return &pgconn.CancelRequestContextWatcherHandler{Conn: pg, DeadlineDelay: 5 * time.Second}
-	}
+	config.CancelOnServer(&conn.Config, 5*time.Second)
 	return Server{c, new(atomic.Bool)}, nil
 }
 

@@ -72,6 +72,7 @@ func Open(ctx context.Context, url, sql string) (*Calibration, error) {
 	}
 	c := &Calibration{config: parsed, sql: sql, Subject: "your query"}
 	c.config.ConnectTimeout = cmp.Or(c.config.ConnectTimeout, 30*time.Second)
+	config.CancelOnServer(&c.config.Config, 3*time.Second)
 	c.config.RuntimeParams["application_name"] = "pglanes calibrate"
 	err = c.grow(ctx, 1)
 	if err == nil {
@@ -178,7 +179,7 @@ func (c *Calibration) throughput(ctx context.Context, clients int, step time.Dur
 			for ; scans[i] == 0 || time.Since(began) < step; scans[i]++ {
 				// The extended protocol takes one statement only, so the query cannot first lift read-only mode.
 				if _, err := conn.PgConn().ExecParams(ctx, c.sql, nil, nil, nil, nil).Close(); err != nil {
-					return fmt.Errorf("measuring %s: %w", c.Subject, err)
+					return fmt.Errorf("measuring %s: %w", c.Subject, cmp.Or(ctx.Err(), err))
 				}
 			}
 			return nil

@@ -1,6 +1,8 @@
 package calibrate
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -54,7 +56,33 @@ func TestOnARealServer(t *testing.T) {
 	if _, _, err := measure("postgres", `delete from "Big one"`); err == nil || !strings.Contains(err.Error(), "read-only") {
 		t.Errorf("a write was not refused: %v", err)
 	}
+	interruptedScanStops(t, srv)
 	if _, err := Open(t.Context(), proxytest.Start(t, srv, "").URL("reader", "postgres"), ""); err == nil || !strings.Contains(err.Error(), "pglanes proxy") {
 		t.Errorf("the proxy's port was not refused: %v", err)
+	}
+}
+
+func interruptedScanStops(t *testing.T, srv *throwaway.Server) {
+	c, err := Open(t.Context(), srv.URL("reader", "postgres"), "select pg_sleep(50)")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	ended := make(chan error, 1)
+	go func() {
+		_, err := c.Measure(ctx, time.Second, 1, func(Curve) {})
+		ended <- err
+	}()
+	conn := pgtest.Connect(t, srv.URL("postgres", "postgres"))
+	sleeping := func() (yes bool) {
+		err := conn.QueryRow(t.Context(), "select exists (select from pg_stat_activity where wait_event = 'PgSleep')").Scan(&yes)
+		return err == nil && yes
+	}
+	pgtest.Eventually(t, "the query to start", sleeping)
+	interrupt()
+	if err := <-ended; !errors.Is(err, context.Canceled) || sleeping() {
+		t.Errorf("got %v, and the query runs: %t", err, sleeping())
 	}
 }

@@ -107,7 +107,7 @@ func row(target string, w result.Workload) []string {
 func describe(c result.Check) checkLine {
 	format := func(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 	switch c.Key {
-	case "p50", "p95", "p99":
+	case "p50", "p95", "p99", "max":
 		format = Milliseconds
 	case "min_share", "max_share":
 		format = percent

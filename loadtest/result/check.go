@@ -46,14 +46,15 @@ type judge struct {
 }
 
 func (j *judge) apply(th scenario.Threshold) {
-	var p50, p95, p99 *float64
+	var p50, p95, p99, longest *float64
 	// With nothing completed, a latency is only the time until the round ended.
 	if l := j.w.Latency; j.w.Completed > 0 {
-		p50, p95, p99 = &l.P50, &l.P95, &l.P99
+		p50, p95, p99, longest = &l.P50, &l.P95, &l.P99, &l.Max
 	}
 	j.check("p50", milliseconds(th.P50), p50, atMost)
 	j.check("p95", milliseconds(th.P95), p95, atMost)
 	j.check("p99", milliseconds(th.P99), p99, atMost)
+	j.check("max", milliseconds(th.Max), longest, atMost)
 	j.check("min_throughput", th.MinThroughput, &j.w.Throughput, atLeast)
 	j.check("min_share", th.MinShare, j.w.Share, atLeast)
 	j.check("max_share", th.MaxShare, j.w.Share, atMost)

@@ -86,6 +86,8 @@ func TestVerdict(t *testing.T) {
 		"met":                  {scenario.Threshold{Workload: "a", P95: new(96 * ms), MinThroughput: new(49.0), MinShare: new(75.0), MaxShare: new(75.0)}, true},
 		"another target's":     {scenario.Threshold{Target: "y", P50: new(ms)}, true},
 		"unfinished count":     {scenario.Threshold{Workload: "a", P99: new(time.Second)}, false},
+		"one that hung":        {scenario.Threshold{Workload: "a", Max: new(time.Second)}, false},
+		"none too long":        {scenario.Threshold{Workload: "a", Max: new(3 * time.Second)}, true},
 		"too slow":             {scenario.Threshold{Workload: "a", MinThroughput: new(50.0)}, false},
 		"too greedy":           {scenario.Threshold{MaxShare: new(70.0)}, false},
 		"no latency to check":  {scenario.Threshold{Workload: "b", P50: new(time.Hour)}, false},

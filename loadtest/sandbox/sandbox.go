@@ -94,7 +94,7 @@ func (b *Sandbox) ControlURL() string {
 	return b.FirmURL(b.Addr(), throwaway.Superuser, throwaway.Superuser)
 }
 
-// Target reaches the star schema at addr: the server's own address, or that of something in front of it.
+// Target reaches the star schema at addr: the server's own address, or a proxy's.
 func (b *Sandbox) Target(name, addr string) scenario.Target {
 	return scenario.Target{Name: name, URL: b.FirmURL(addr, owner, Database), Monitor: b.ControlURL(), OnePassword: true}
 }

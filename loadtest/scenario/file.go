@@ -33,6 +33,7 @@ type fileThreshold struct {
 	P50           *config.Duration `toml:"p50"`
 	P95           *config.Duration `toml:"p95"`
 	P99           *config.Duration `toml:"p99"`
+	Max           *config.Duration `toml:"max"`
 	MinThroughput *float64         `toml:"min_throughput"`
 	MaxErrors     *int64           `toml:"max_errors"`
 	MinShare      *float64         `toml:"min_share"`
@@ -198,12 +199,12 @@ func (r *reader) threshold(key string, f fileThreshold) {
 	r.oneOf(key+".workload", "workload", f.Workload, r.workloadNames())
 	r.oneOf(key+".target", "target", f.Target, r.targetNames())
 	r.require(f != fileThreshold{Workload: f.Workload, Target: f.Target}, key, "sets no limit",
-		"add p50, p95, p99, min_throughput, max_errors, min_share or max_share")
+		"add p50, p95, p99, max, min_throughput, max_errors, min_share or max_share")
 	within(r, key+".min_share", valueOr(f.MinShare, 0), 0, 100)
 	within(r, key+".max_share", valueOr(f.MaxShare, 0), 0, 100)
 	r.s.Thresholds = append(r.s.Thresholds, Threshold{
 		Workload: f.Workload, Target: f.Target,
-		P50: (*time.Duration)(f.P50), P95: (*time.Duration)(f.P95), P99: (*time.Duration)(f.P99),
+		P50: (*time.Duration)(f.P50), P95: (*time.Duration)(f.P95), P99: (*time.Duration)(f.P99), Max: (*time.Duration)(f.Max),
 		MinThroughput: f.MinThroughput, MaxErrors: f.MaxErrors, MinShare: f.MinShare, MaxShare: f.MaxShare,
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"pglanes/config"
+	"pglanes/loader/input"
 	"pglanes/loader/plan"
 )
 
@@ -28,7 +29,11 @@ func (r *reader) load(key string, w *Workload) {
 		return
 	}
 	for _, t := range p.Tables() {
-		r.require(t.Mode != plan.Append, key, "the plan appends to "+t.Label()+", so every run after the first would find nothing new to load",
-			`test a copy of the plan with mode = "merge" or "replace"`)
+		r.require(t.Mode != plan.Append, key, "the plan appends to "+t.Label()+", so later runs would load nothing, or the same rows twice",
+			`test a copy of the plan with mode = "replace"`)
+		files, _ := input.Find(p.Dir(), t.Files, true) // the run reports what is wrong with them
+		for _, file := range files {
+			r.s.Files = append(r.s.Files, file.Path)
+		}
 	}
 }

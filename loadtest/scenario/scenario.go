@@ -99,7 +99,7 @@ func (w *Workload) Pick(random *rand.Rand) int {
 // Threshold holds limits on results. An empty Workload or Target means every one; a nil limit is not checked.
 type Threshold struct {
 	Workload, Target   string
-	P50, P95, P99      *time.Duration
+	P50, P95, P99, Max *time.Duration
 	MinThroughput      *float64
 	MaxErrors          *int64
 	MinShare, MaxShare *float64 // percent

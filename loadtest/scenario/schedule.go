@@ -7,8 +7,17 @@ import (
 	"time"
 )
 
-// AfterError is a closed-loop client's pause when failures follow one another, which keeps it from spinning.
-const AfterError = 10 * time.Millisecond
+// Brake keeps a closed-loop client from spinning while its statements fail one after another.
+type Brake struct{ failing bool }
+
+// Pause returns how long the client rests after a statement.
+func (b *Brake) Pause(failed bool) (pause time.Duration) {
+	if failed && b.failing {
+		pause = 10 * time.Millisecond
+	}
+	b.failing = failed
+	return pause
+}
 
 // Random is one client's random stream. It does not depend on the target, so every target meets the same work.
 func (s *Scenario) Random(round, workload, client int) *rand.Rand {

@@ -80,6 +80,7 @@ type workload struct {
 type client struct {
 	w      *workload
 	random *rand.Rand
+	brake  scenario.Brake
 
 	pending bool // it has a statement, which may not be due yet
 	due     time.Duration
@@ -201,10 +202,6 @@ func (r *round) stop(c *client) {
 func (r *round) finish(c *client, failure string) {
 	r.stop(c)
 	c.w.series.Record(c.due, r.now, failure)
-	if failure == "" {
-		r.plan(c, r.now)
-	} else {
-		r.plan(c, r.now+scenario.AfterError)
-	}
+	r.plan(c, r.now+c.brake.Pause(failure != ""))
 	r.gate.release(c)
 }

@@ -93,7 +93,8 @@ func (s *Server) URLAt(addr, user, database string) string {
 
 // FirmURL is URLAt with the parameters that a user's PG variables, meant for another server, must not change.
 func (s *Server) FirmURL(addr, user, database string) string {
-	return s.URLAt(addr, user, database) + "?sslmode=prefer&channel_binding=prefer&target_session_attrs=any&options="
+	return s.URLAt(addr, user, database) +
+		"?sslmode=prefer&sslnegotiation=postgres&sslrootcert=&sslcert=&sslkey=&require_auth=&channel_binding=prefer&target_session_attrs=any&options="
 }
 
 // SocketDir holds the server's Unix socket.

@@ -91,7 +91,7 @@ func pgbench(b *testing.B, url string, clients int, length time.Duration, args .
 // BenchmarkRelay runs pgbench -S.
 func BenchmarkRelay(b *testing.B) {
 	both := relays(b, relayServer(b))
-	for _, clients := range []int{1, 16, 200} {
+	for _, clients := range []int{1, 4, 16, 200} {
 		for _, protocol := range []string{"simple", "extended", "prepared"} {
 			b.Run(fmt.Sprintf("clients=%d/%s", clients, protocol), func(b *testing.B) {
 				length := cmp.Or(*turn, 5*time.Second)

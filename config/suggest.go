@@ -13,9 +13,10 @@ func Suggest(word string, known []string) string {
 		return ""
 	}
 	word = strings.ToLower(word)
+	choices := slices.Sorted(slices.Values(known))
 	var best []string
 	bestDistance := min(len(word)/3+1, 3, len(word)-1)
-	for _, candidate := range slices.Sorted(slices.Values(known)) {
+	for _, candidate := range choices {
 		d := distance(word, strings.ToLower(candidate))
 		if d < bestDistance {
 			best, bestDistance = nil, d
@@ -28,7 +29,6 @@ func Suggest(word string, known []string) string {
 		return "did you mean " + strings.Join(best, " or ") + "?"
 	}
 	const most = 20
-	choices := slices.Sorted(slices.Values(known))
 	if len(choices) > most {
 		choices = append(choices[:most], "...")
 	}

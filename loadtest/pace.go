@@ -55,5 +55,7 @@ func describe(err error) string {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		text = fmt.Sprintf("%s (SQLSTATE %s)", pgErr.Message, pgErr.Code)
 	}
-	return fmt.Sprintf("%.300s", strings.Join(strings.Fields(text), " "))
+	return fmt.Sprintf("%.300s", oneLine(text))
 }
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

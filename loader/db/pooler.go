@@ -23,10 +23,13 @@ func (s Server) refuseSharedBackend(ctx context.Context, conn *pgx.Conn) error {
 	const looks = 3
 	for range looks {
 		other := s.anotherPID(ctx)
+		if other == first {
+			return errPooled
+		}
 		for range 2 {
 			if again, err := backendPID(ctx, conn); err != nil {
 				return err
-			} else if other == first || again != first {
+			} else if again != first {
 				return errPooled
 			}
 		}

@@ -62,13 +62,13 @@ func (r *reader) workload(key string, f fileWorkload) {
 
 	single := fileStatement{SQL: f.SQL, File: f.File, Time: f.Time, DOP: f.DOP}
 	if len(f.Statements) == 0 {
-		r.statement(key, single, f, w)
+		r.statement(key, "sql", single, f, w)
 	} else {
 		r.require(single == fileStatement{}, key, "has both statements and a statement's keys", "move sql, file, time and dop into [[workloads.statements]]")
 	}
 	for i, st := range f.Statements {
-		r.statement(index(key+".statements", i), st, f, w)
-		w.Statements[i].Place = cmp.Or(st.File, index("statements", i))
+		place := index("statements", i)
+		r.statement(key+"."+place, place, st, f, w)
 	}
 
 	if f.Load != "" {
@@ -93,12 +93,13 @@ func (r *reader) pacing(key string, f fileWorkload, w *Workload) {
 	r.require(w.Start < w.Stop, key+".start", "the workload would never run", "make start earlier than stop and duration")
 }
 
-func (r *reader) statement(key string, f fileStatement, fw fileWorkload, w *Workload) {
+// statement reads one script. Errors at run time call it place, unless it has a file.
+func (r *reader) statement(key, place string, f fileStatement, fw fileWorkload, w *Workload) {
 	st := Statement{
 		Weight: within(r, key+".weight", valueOr(f.Weight, 1), 1e-9, 1e9),
 		Time:   within(r, key+".time", time.Duration(f.Time), 0, maxDuration),
 		DOP:    within(r, key+".dop", cmp.Or(f.DOP, 1), 1, 1024),
-		Place:  cmp.Or(f.File, "sql"),
+		Place:  cmp.Or(f.File, place),
 	}
 	hasSQL := f.SQL != "" || f.File != ""
 	r.require(f.SQL == "" || f.File == "", key, "has both sql and file", "keep one")
